@@ -1,0 +1,38 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+FOLDERS := cli config imaging models nodes protocols runtime training
+
+.PHONY: demo test lint typed bench
+
+demo: $(VENV)/.core  ## Both modalities, live, on simulated devices. Ctrl-C stops it.
+	$(BIN)/dermaflow run $(ARGS)
+
+test: $(VENV)/.dev
+	$(BIN)/pytest $(ARGS)
+
+lint: $(VENV)/.dev typed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy -p dermaflow
+	PYTHONPATH=build/typed $(BIN)/lint-imports --no-cache
+
+bench: $(VENV)/.core
+	$(BIN)/python benchmarks/live_graph.py
+
+# Static tools cannot follow pyproject.toml's mapping of X/ to dermaflow.X, so they get links.
+typed:
+	@mkdir -p build/typed/dermaflow
+	@touch build/typed/dermaflow/__init__.py
+	@for folder in $(FOLDERS); do ln -sfn ../../../$$folder build/typed/dermaflow/$$folder; done
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.core: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --editable .
+	@touch $@
+
+$(VENV)/.dev: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --editable '.[train,dev]'
+	@touch $@ $(VENV)/.core

@@ -1,0 +1,1 @@
+"""Shipped graphs and hardware profiles."""

@@ -1,0 +1,1 @@
+"""Functions on arrays. Nothing here knows of messages or processes."""

@@ -1,0 +1,1 @@
+"""Dermatoscopes: each sends `frames`."""

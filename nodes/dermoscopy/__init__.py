@@ -1,0 +1,1 @@
+"""What is done with a dermatoscope's frames: quality, SAVE and detection."""

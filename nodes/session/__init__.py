@@ -1,0 +1,1 @@
+"""Recording a run, and feeding a graph from what is on disk."""

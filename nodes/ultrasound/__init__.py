@@ -1,0 +1,1 @@
+"""Probes, which send `scans`, and what is done with them."""

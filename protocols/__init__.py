@@ -1,0 +1,30 @@
+"""Typed messages, and how they travel between processes and into session files."""
+
+from dermaflow.protocols.dermoscopy import (
+    Detection,
+    EnhancedFrame,
+    Frame,
+    Lesion,
+    Quality,
+    SetMode,
+)
+from dermaflow.protocols.messages import Command, Failure, Finding, Message, Origin, Record
+from dermaflow.protocols.ultrasound import BMode, Scan, Sonogram
+
+__all__ = [
+    "BMode",
+    "Command",
+    "Detection",
+    "EnhancedFrame",
+    "Failure",
+    "Finding",
+    "Frame",
+    "Lesion",
+    "Message",
+    "Origin",
+    "Quality",
+    "Record",
+    "Scan",
+    "SetMode",
+    "Sonogram",
+]

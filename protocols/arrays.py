@@ -1,0 +1,72 @@
+"""Array fields for messages: each declares its dtype and axes, and travels beside the JSON."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import GetCoreSchemaHandler, GetJsonSchemaHandler
+from pydantic_core import core_schema
+
+
+@dataclass(frozen=True)
+class Axes:
+    """Marks an array field. An axis is a name, or channel letters in capitals such as "RGB".
+
+    In JSON the field is the array's position in the list that travels beside it. That list is
+    the pydantic context, both when writing and when reading.
+    """
+
+    names: tuple[str, ...]
+    dtypes: tuple[str, ...]
+
+    def check(self, array: object) -> NDArray[Any]:
+        if not isinstance(array, np.ndarray):
+            raise ValueError(f"expected an array, got {type(array).__name__}")
+        fits = array.ndim == len(self.names) and all(
+            size == len(name)
+            for name, size in zip(self.names, array.shape, strict=True)
+            if name.isupper()
+        )
+        if not fits or array.dtype not in self.dtypes:
+            raise ValueError(f"expected {self}, got {array.dtype} of shape {array.shape}")
+        return array
+
+    def __str__(self) -> str:
+        return f"{' or '.join(self.dtypes)} [{', '.join(self.names)}]"
+
+    def __get_pydantic_core_schema__(
+        self, source: object, handler: GetCoreSchemaHandler
+    ) -> core_schema.CoreSchema:
+        return core_schema.with_info_plain_validator_function(
+            self._read,
+            serialization=core_schema.plain_serializer_function_ser_schema(
+                self._write, info_arg=True, when_used="json"
+            ),
+        )
+
+    def __get_pydantic_json_schema__(
+        self, schema: core_schema.CoreSchema, handler: GetJsonSchemaHandler
+    ) -> dict[str, Any]:
+        return {"type": "integer", "description": f"Position of an array: {self}"}
+
+    def _read(self, value: object, info: core_schema.ValidationInfo) -> NDArray[Any]:
+        if isinstance(value, int) and info.context and 0 <= value < len(info.context):
+            value = info.context[value]
+        return self.check(value)
+
+    @staticmethod
+    def _write(array: NDArray[Any], info: core_schema.SerializationInfo) -> int:
+        beside: list[NDArray[Any]] | None = info.context
+        if beside is None:
+            raise ValueError("arrays have no JSON form: use dermaflow.protocols.wire.split")
+        beside.append(array)
+        return len(beside) - 1
+
+
+RgbImage = Annotated[NDArray[np.uint8], Axes(("y", "x", "RGB"), ("uint8",))]
+"""Upright 8-bit sRGB."""
+
+GreyImage = Annotated[NDArray[np.uint8], Axes(("y", "x"), ("uint8",))]
+
+Bytes = Annotated[NDArray[np.uint8], Axes(("byte",), ("uint8",))]

@@ -1,0 +1,83 @@
+"""What every message has in common, and the messages that belong to no one modality."""
+
+from typing import Any, ClassVar, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+Modality = Literal["dermoscopy", "ultrasound"]
+Status = Literal["ok", "no_lesion", "uncertain", "rejected", "error"]
+
+
+class Record(BaseModel):
+    """A frozen value: a message, or a part of one."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+
+class Origin(Record):
+    """Which capture a message came from. A derived message inherits it unchanged."""
+
+    source: str
+    """The node that captured it or, under `analyze`, the file."""
+    restarts: int = 0
+    seq: int
+    time_ns: int
+    """Capture time since the Unix epoch, on a clock that does not jump during a run."""
+    simulated: bool = False
+    file: str | None = None
+    """The file it was read from, if any."""
+
+
+class Message(Record):
+    """Anything that crosses a link. The class name is its name on the wire and in sessions."""
+
+    kinds: ClassVar[dict[str, type["Message"]]] = {}
+    modality: ClassVar[Modality | None] = None
+
+    origin: Origin
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        known = Message.kinds.get(cls.__name__, cls)
+        if known.__module__ != cls.__module__:
+            raise TypeError(f"{known.__module__} already has a message named {cls.__name__}")
+        Message.kinds[cls.__name__] = cls
+
+    @property
+    def essential(self) -> bool:
+        """Whether every link must deliver this message, whatever its delivery."""
+        return False
+
+
+class Command(Message):
+    """An instruction for a control port."""
+
+    @property
+    def essential(self) -> bool:
+        return True
+
+
+class Failure(Message):
+    """Stands in for a message that could not be made, so that sinks can say why.
+
+    Any data link may carry one. Nodes pass it on without their handlers seeing it.
+    """
+
+    node: str
+    reason: str
+    failed_modality: Modality | None = None
+
+    @property
+    def essential(self) -> bool:
+        return True
+
+
+class Finding(Message):
+    """What was made of one frame. Its fields, less any arrays, are a line of results.jsonl."""
+
+    status: Status
+    reason: str | None = None
+    probabilities: dict[str, float] | None = None
+    malignancy: float | None = None
+    refer: bool | None = None
+    model: str | None = None

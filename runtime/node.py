@@ -1,0 +1,200 @@
+"""What a node's author writes against."""
+
+import logging
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar, Protocol, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict, Field, JsonValue
+
+from dermaflow.protocols import Command, Failure, Message, Origin
+from dermaflow.runtime.ports import Input, Join, Output, Port
+
+P = TypeVar("P", bound=Port)
+
+
+class Settings(BaseModel):
+    """A node's settings. The docstring under each field is its help in `dermaflow nodes`."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        use_attribute_docstrings=True,
+        defer_build=True,
+    )
+
+    threads: int = Field(1, ge=1, le=256)
+    """Threads that numerical libraries may use in this node's process."""
+    timeout_s: float = Field(10, gt=0)
+    """A live node that spends longer on one message is taken for hung, and restarted."""
+
+
+class SettingError(ValueError):
+    """A node cannot work with one of its settings, so restarting it would not help."""
+
+    def __init__(self, key: str, problem: str) -> None:
+        super().__init__(f"{key}: {problem}")
+        self.key = key
+        self.problem = problem
+
+
+@dataclass(frozen=True)
+class Run:
+    """What all the nodes of one run share."""
+
+    out: Path
+    """The folder for results."""
+    live: bool = True
+    """False under `replay` and `analyze`, where nothing is dropped and the order is fixed."""
+    graph: dict[str, Any] = field(default_factory=dict)
+    epoch_ns: int = field(default_factory=lambda: time.time_ns() - time.monotonic_ns())
+
+    def now_ns(self) -> int:
+        """Wall-clock time that keeps its pace when the system clock is set."""
+        return self.epoch_ns + time.monotonic_ns()
+
+
+@dataclass(frozen=True)
+class Feed:
+    """One output that is wired to an input, as `Node.check` sees it."""
+
+    node: type["Node"]
+    config: Any
+    port: str
+    kind: type[Message]
+
+
+class Host(Protocol):
+    """What runs a node: its own process in a graph, or a `Harness` in a test."""
+
+    name: str
+    restarts: int
+    run: Run
+    sender: str
+
+    def is_wired(self, port: str) -> bool: ...
+    def borrow(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]: ...
+    def send(self, port: str, message: Message) -> None: ...
+    def sleep(self, seconds: float) -> None: ...
+    def describe(self, facts: Mapping[str, JsonValue]) -> None: ...
+
+
+class Node:
+    """One step of a graph: declare `Config` and ports, and write an `on_<input>` for each input.
+
+    `check` imports every node's module, so import heavy libraries in `start`, not at the top.
+    """
+
+    class Config(Settings):
+        pass
+
+    config: Any
+    """The node's `Config`. Annotate it again in a subclass to have it type-checked."""
+
+    def __init__(self, config: Settings, host: Host) -> None:
+        self.config = config
+        self.host = host
+        self.log = logging.getLogger(f"dermaflow.{host.name}")
+
+    @classmethod
+    def check(cls, config: Any, feeds: Mapping[str, list[Feed]]) -> None:
+        """Raises `SettingError` for what can be seen to be wrong before any process starts."""
+
+    def start(self) -> None:
+        """Opens devices and loads models. No message arrives before this returns."""
+
+    def tick(self) -> None:
+        """Called a few times a second, between messages."""
+
+    def stop(self) -> None:
+        """Called once after the last message. It may still send."""
+
+    def on_failure(self, failure: Failure) -> None:
+        """Called in place of a handler when a message could not be made, here or upstream."""
+        for port, kind in self.outputs(self.config).items():
+            if not issubclass(kind, Command):
+                self.host.send(port, failure)
+
+    def on_gap(self, count: int) -> None:
+        """Called when `count` messages from `sender` never arrived."""
+
+    def describe(self, **facts: JsonValue) -> None:
+        """Puts facts on record with the run: a device's real settings, a model's hash."""
+        self.host.describe(facts)
+
+    @property
+    def sender(self) -> str:
+        """The output, as `node.port`, that the message in hand came from."""
+        return self.host.sender
+
+    @classmethod
+    def inputs(cls) -> dict[str, Input]:
+        return cls._ports(Input)
+
+    @classmethod
+    def joins(cls) -> dict[str, Join]:
+        return cls._ports(Join)
+
+    @classmethod
+    def outputs(cls, config: Any) -> dict[str, type[Message]]:
+        return {name: port.kind for name, port in cls._ports(Output).items()}
+
+    @classmethod
+    def _ports(cls, kind: type[P]) -> dict[str, P]:
+        members = {name: port for base in cls.__mro__[::-1] for name, port in vars(base).items()}
+        return {name: port for name, port in members.items() if isinstance(port, kind)}
+
+
+class Source(Node):
+    """A node that brings data in. Its stream ends when `acquire` returns.
+
+    On shutdown `sleep`, `pace` and `send` unwind `acquire`, so `with` blocks are all the
+    cleaning up that a source needs. One of them must be called every `timeout_s`.
+    """
+
+    simulated: ClassVar[bool] = False
+
+    def __init__(self, config: Settings, host: Host) -> None:
+        super().__init__(config, host)
+        self._seq = -1
+
+    def acquire(self) -> None:
+        raise NotImplementedError(f"{type(self).__name__} has no acquire method")
+
+    def origin(self, file: Path | None = None) -> Origin:
+        """The origin of a capture made now."""
+        self._seq += 1
+        return Origin(
+            source=self.host.name,
+            restarts=self.host.restarts,
+            seq=self._seq,
+            time_ns=self.host.run.now_ns(),
+            simulated=self.simulated,
+            file=str(file) if file else None,
+        )
+
+    def fail(self, origin: Origin, error: Exception) -> None:
+        """Reports one capture as unreadable. The stream goes on."""
+        modalities = {kind.modality for kind in self.outputs(self.config).values()}
+        modality = modalities.pop() if len(modalities) == 1 else None
+        self.on_failure(
+            Failure(origin=origin, node=self.host.name, reason=str(error), failed_modality=modality)
+        )
+
+    def sleep(self, seconds: float) -> None:
+        """Waits, while serving links and control ports."""
+        self.host.sleep(seconds)
+
+    def pace(self, fps: float) -> Iterator[None]:
+        """Yields `fps` times a second for ever, without drift, and without a burst after a delay."""
+        due = time.monotonic()
+        while True:
+            yield
+            due = max(due + 1 / fps, time.monotonic() - 1 / fps)
+            self.sleep(due - time.monotonic())

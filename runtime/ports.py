@@ -1,0 +1,89 @@
+"""The ports that a node declares as class attributes."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypeVar, overload
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from dermaflow.protocols import Command, Message
+
+if TYPE_CHECKING:
+    from dermaflow.runtime.node import Host, Node
+
+Delivery = Literal["latest", "buffered", "lossless"]
+M = TypeVar("M", bound=Message)
+
+
+class Port:
+    name: str
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+
+@dataclass(eq=False)
+class Input(Port):
+    """Messages of `kind` arrive at the node's method `on_<name>`.
+
+    `delivery` says what happens when the node falls behind: `latest` keeps only the newest,
+    `buffered` keeps everything up to a byte budget, and `lossless` makes the sender wait.
+    """
+
+    kind: type[Message]
+    _: KW_ONLY
+    delivery: Delivery = "latest"
+    optional: bool = False
+    many: bool = False
+    """Whether several outputs may be wired to it. `Node.sender` tells them apart."""
+
+
+class Control(Input):
+    """An optional input for commands. It may point upstream, and never drops."""
+
+    def __init__(self, kind: type[Command]) -> None:
+        super().__init__(kind, delivery="buffered", optional=True, many=True)
+
+
+class Join(Port):
+    """Calls `on_<name>` with one message from each of `inputs`, all of the same origin."""
+
+    def __init__(self, *inputs: Input) -> None:
+        self.inputs = inputs
+
+
+class Output(Port, Generic[M]):
+    """On a node, `self.<name>` is a `Sender` of messages of `kind`."""
+
+    def __init__(self, kind: type[M]) -> None:
+        self.kind = kind
+
+    @overload
+    def __get__(self, node: None, owner: type) -> Self: ...
+    @overload
+    def __get__(self, node: "Node", owner: type) -> "Sender[M]": ...
+    def __get__(self, node: "Node | None", owner: type) -> "Self | Sender[M]":
+        return self if node is None else Sender(self.name, self.kind, node.host)
+
+
+@dataclass(slots=True)
+class Sender(Generic[M]):
+    port: str
+    kind: type[M]
+    host: "Host"
+
+    @property
+    def wired(self) -> bool:
+        """Whether any node reads this port. If none does, its messages need not be made."""
+        return self.host.is_wired(self.port)
+
+    def borrow(self, shape: tuple[int, ...], dtype: DTypeLike = np.uint8) -> NDArray[Any]:
+        """An uninitialised array in shared memory: fill it and send it, and nothing is copied."""
+        return self.host.borrow(shape, np.dtype(dtype))
+
+    def send(self, message: M) -> None:
+        if not isinstance(message, self.kind):
+            raise TypeError(
+                f"port {self.port} sends {self.kind.__name__}, not {type(message).__name__}"
+            )
+        self.host.send(self.port, message)
