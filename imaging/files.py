@@ -45,7 +45,7 @@ def _walk(folder: Path, suffixes: Collection[str] | None, visited: set[Path]) ->
     if folder.resolve() in visited:  # A link may lead back to a folder above it.
         return
     visited.add(folder.resolve())
-    for path in sorted(folder.iterdir(), key=_natural_order):
+    for path in sorted(folder.iterdir(), key=natural_order):
         if _STRAY.fullmatch(path.name):
             continue
         if path.is_dir():
@@ -54,6 +54,6 @@ def _walk(folder: Path, suffixes: Collection[str] | None, visited: set[Path]) ->
             yield path
 
 
-def _natural_order(path: Path) -> tuple[list[str | int], str]:
+def natural_order(path: Path) -> tuple[list[str | int], str]:
     parts = re.split(r"(\d+)", path.stem.casefold())
     return [int(part) if index % 2 else part for index, part in enumerate(parts)], path.name

@@ -19,6 +19,7 @@ __all__ = [
     "check_size",
     "decode_picture",
     "find_files",
+    "is_dicom",
     "load_picture",
     "read_bytes",
 ]
@@ -79,8 +80,12 @@ def check_size(width: int, height: int) -> None:
         )
 
 
+def is_dicom(content: bytes) -> bool:
+    return content[128:132] == b"DICM"
+
+
 def _open(content: bytes) -> Image.Image:
-    if content[128:132] == b"DICM":
+    if is_dicom(content):
         return _open_dicom(content)
     if content[4:8] == b"ftyp" and content[8:12] in _HEIF_BRANDS:
         from pi_heif import HeifImageFile
@@ -135,7 +140,7 @@ def _to_8_bits(values: NDArray[Any], white: int) -> NDArray[np.uint8]:
 
 @lru_cache(maxsize=8)
 def _transform_to_srgb(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
-    """None for sRGB itself, and for a profile that is damaged or unfit, which viewers ignore too."""
+    """None for sRGB itself, and for a damaged or unfit profile, which viewers ignore too."""
     try:
         transform = ImageCms.buildTransform(
             io.BytesIO(profile), ImageCms.createProfile("sRGB"), mode, "RGB"

@@ -1,0 +1,6 @@
+# Plays a folder of pictures as a camera:
+#   dermaflow run --profile folder --set camera.path=FOLDER
+nodes:
+  camera:
+    type: camera.folder
+  probe: null  # No simulated ultrasound beside real pictures.

@@ -1,0 +1,6 @@
+# Plays a video file as a camera, at the video's own pace:
+#   dermaflow run --profile video --set camera.source=FILE
+nodes:
+  camera:
+    type: camera.opencv
+  probe: null  # No simulated ultrasound beside real pictures.

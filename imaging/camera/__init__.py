@@ -1,0 +1,1 @@
+"""Dermatoscopes: finding them, capturing from them, and simulating one."""

@@ -1,0 +1,1 @@
+"""Decides whether a dermoscopy frame is fit to be scored."""
