@@ -1,0 +1,5 @@
+from dermaflow.imaging.save.stored import Stored
+
+
+class Calibration(Stored):
+    noun = "calibration"

@@ -1,0 +1,1 @@
+"""Fits the coefficients in imaging/save/coefficients: `python -m dermaflow.training.save`."""
