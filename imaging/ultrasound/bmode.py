@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from dermaflow.imaging.ultrasound.echoes import Floats, Grey, Signal
 
 RANGE_DB = 60.0
+GUARD_SAMPLES = 48
+"""Padding that keeps the transmit pulse from wrapping round to the end of its line."""
 DB_PER_NEPER = 20 / np.log(10)
 
 
@@ -19,10 +21,10 @@ def envelope(rf: NDArray[Any], *, band_pass: bool = True) -> tuple[Floats, float
     may lie at half of the frequency that was sent.
     """
     count = len(rf)
-    lines = cv2.transpose(rf).astype(np.float32, copy=False)
-    size = 2 * cv2.getOptimalDFTSize((count + 1) // 2)
-    if size > count:
-        lines = np.pad(lines - lines.mean(axis=1, keepdims=True), ((0, 0), (0, size - count)))
+    size = 2 * cv2.getOptimalDFTSize((count + GUARD_SAMPLES) // 2)
+    lines = np.empty((rf.shape[1], size), np.float32)
+    lines[:, :count] = cv2.transpose(rf)
+    lines[:, count:] = lines[:, :count].mean(axis=1, keepdims=True)
 
     # OpenCV packs a real row's spectrum as DC, then real and imaginary pairs, then Nyquist.
     packed = cv2.dft(lines, flags=cv2.DFT_ROWS, dst=lines)
@@ -31,7 +33,9 @@ def envelope(rf: NDArray[Any], *, band_pass: bool = True) -> tuple[Floats, float
     frequencies = np.arange(1, size // 2) / size
     centre = _centre(spectrum, frequencies)
     if band_pass:
-        taper = np.clip((np.abs(frequencies / centre - 1) - 0.45) / 0.4, 0, 1)
+        # The band must also close before Nyquist, or bright echoes would streak down their lines.
+        outside = np.maximum((np.abs(frequencies / centre - 1) - 0.45) / 0.4, 10 * frequencies - 4)
+        taper = np.clip(outside, 0, 1)
         packed[:, 1:-1] *= np.repeat(np.cos(taper * np.pi / 2) ** 2, 2).astype(np.float32)
 
     inverse = cv2.DFT_ROWS | cv2.DFT_INVERSE | cv2.DFT_SCALE

@@ -6,11 +6,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dermaflow.imaging.ultrasound.echoes import Grey
+from dermaflow.imaging.ultrasound.grid import Levels
+from dermaflow.imaging.ultrasound.healthy import Healthy
 from dermaflow.imaging.ultrasound.lesions import Outline, find_outlines
-from dermaflow.imaging.ultrasound.surface import Levels, Surface, find_surface
+from dermaflow.imaging.ultrasound.surface import ECHO_DB, Surface, find_surface
 
 MIN_FREQUENCY_MHZ = 18.0
 MAX_SAMPLE_MM = 0.05
+MIN_REACH_MM = 0.6
+MIN_SIGNAL_DB = 12.0
 PICTURE_RANGE_DB = 60.0
 """Taken for a picture that the scanner compressed. It scales contrasts, and no length."""
 NOMINAL_WIDTH_MM = 12.0
@@ -72,7 +76,12 @@ def measure(
     surface = find_surface(levels)
     if surface is None:
         return None
-    outlines = find_outlines(levels, surface)
+    outlines, healthy = find_outlines(levels, surface)
+    if (
+        not outlines
+        and healthy.db[levels.rows(0.3) :].max(initial=-99) < surface.water_db + ECHO_DB
+    ):
+        return None
 
     rows, columns = levels.db.shape
     scale = np.array([lines / columns, samples / rows])
@@ -83,7 +92,7 @@ def measure(
     lesions = [_caliper(each, surface, levels, scale, line_mm is not None) for each in outlines]
     lesions.sort(key=lambda lesion: -lesion.thickness_mm)
     points = np.column_stack([np.arange(columns) + 0.5, surface.rows]) * scale
-    return Section(points.astype(np.int32), lesions, mask, _doubt(surface))
+    return Section(points.astype(np.int32), lesions, mask, _doubt(surface, healthy, levels))
 
 
 def _caliper(
@@ -105,7 +114,12 @@ def _caliper(
     )
 
 
-def _doubt(surface: Surface) -> str | None:
+def _doubt(surface: Surface, healthy: Healthy, levels: Levels) -> str | None:
     if (contact := surface.touching.mean()) < 0.9:
         return f"the probe touches the skin along only {contact:.0%} of the scan"
+    reach = levels.rows(MIN_REACH_MM)
+    if surface.rows.max() + reach > len(levels.db):
+        return "too little of the dermis is in the frame: bring the probe closer"
+    if healthy.db[reach - 1] < surface.water_db + MIN_SIGNAL_DB:
+        return "the dermis is too dark to judge: it is in shadow, or a lesion fills the frame"
     return None

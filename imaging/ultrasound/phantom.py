@@ -24,6 +24,8 @@ class Tumour:
     attenuation: float = 0.6
     widest_at: float = 0.3
     """0 for a bowl that hangs from the epidermis, 0.5 for an ellipse."""
+    raised_mm: float = 0
+    """How far it lifts the surface."""
     lobes: float = 0.06
     phase: float = 0
 
@@ -35,6 +37,10 @@ class Tumour:
         lobed = 1 - self.lobes * (1 + np.sin(7 * across + self.phase))
         return waist - self.widest_at * height, waist + (1 - self.widest_at) * height * lobed
 
+    def lift(self, x: Floats) -> Floats:
+        across = np.clip((x - self.centre_mm) / (0.6 * self.width_mm), -1, 1)
+        return self.raised_mm * (1 - across**2) ** 2
+
     def off_centre(self, fraction: float) -> Self:
         """The section `fraction` of the way from the lesion's middle to its end."""
         scale = float(np.sqrt(max(1 - fraction**2, 1e-6)))
@@ -42,6 +48,7 @@ class Tumour:
             self,
             width_mm=self.width_mm * scale,
             thickness_mm=self.thickness_mm * scale,
+            raised_mm=self.raised_mm * scale,
             depth_mm=self.depth_mm + self.widest_at * self.thickness_mm * (1 - scale),
         )
 
@@ -57,19 +64,22 @@ class Skin:
     epidermis_mm: float = 0.08
     epidermis_db: float = 10
     dermis_mm: float = 1.7
+    band_db: float = 0
+    """The darker band under the epidermis of old or sun-damaged skin."""
     undulation_mm: float = 0.08
     mottle_db: float = 1.2
     attenuation: float = 0.9
     fat_db: float = -14
     follicles: int = 2
     follicle_mm: float = 0.18
+    bubbles: int = 0
     tumours: tuple[Tumour, ...] = ()
     seed: int = 0
     """Places the ripples, mottle, follicles and septa."""
 
     def surface(self, x: Floats) -> Floats:
         curve = self.surface_mm + self.tilt * x + self.curvature_per_mm * x**2 / 2
-        return curve + self.ripple_mm * self._wave(x, 1.5, 0)
+        return curve + self.ripple_mm * self._wave(x, 1.5, 0) - self._lift(x)
 
     def lesion_mask(self, z: Floats, x: Floats) -> Mask:
         """The truth, on the grid of depths `z` and positions `x`."""
@@ -82,13 +92,14 @@ class Skin:
     def tissue(self, z: Floats, x: Floats) -> tuple[Floats, Floats]:
         """The echo level and the attenuation at each point of the grid."""
         under = z[:, None] - self.surface(x)
-        base = self.dermis_mm + self.undulation_mm * self._wave(x, 2.2, 1)
+        base = self.dermis_mm + self.undulation_mm * self._wave(x, 3, 1) + self._lift(x)
         mottle = sum(
             np.outer(self._wave(z, 0.5, key), self._wave(x, 1.4, key + 1)) for key in (2, 4)
         )
         level = np.asarray(mottle * (self.mottle_db / np.sqrt(2)), np.float32)
         attenuation = np.full(level.shape, self.attenuation, np.float32)
 
+        np.add(level, self.band_db, out=level, where=under < self.epidermis_mm + 0.25)
         fat = under > base
         np.add(level, self.fat_db, out=level, where=fat)
         attenuation[fat] *= 0.6
@@ -110,7 +121,13 @@ class Skin:
         water = under < 0
         level[water] = -120
         attenuation[water] = 0.1
+        for at in rng.integers(len(x), size=self.bubbles):
+            bubble = np.abs(under[:, at] + rng.uniform(0.05, 0.5)) < 0.015
+            level[bubble, at : at + 2] = 6
         return level, attenuation
+
+    def _lift(self, x: Floats) -> Floats:
+        return sum((tumour.lift(x) for tumour in self.tumours), np.zeros_like(x))
 
     def _wave(self, at: Floats, length_mm: float, key: int) -> Floats:
         """A smooth random function with unit variance and features of about `length_mm`."""

@@ -36,6 +36,8 @@ class Probe:
     noise_db: float = -40
     membrane_mm: float | None = 0.2
     membrane_db: float = 14
+    reverberation_db: float = -22
+    """The membrane's second echo, at twice its depth."""
     sound_speed_m_s: float = 1540
 
     @property
@@ -57,9 +59,10 @@ def scan(skin: Skin | None, probe: Probe, rng: np.random.Generator) -> NDArray[n
         rf += _backscatter(skin, probe, rng)
     if probe.membrane_mm is not None:
         dome = probe.membrane_mm + 0.002 * x**2
-        near = z < dome.max() + 0.2
-        delay = (z[near, None] - dome) / probe.sample_mm
-        rf[near] += 10 ** (probe.membrane_db / 20) * _pulse(delay, probe, probe.frequency_mhz)
+        for depth, level_db in ((dome, probe.membrane_db), (2 * dome, probe.reverberation_db)):
+            near = (z > depth.min() - 0.2) & (z < depth.max() + 0.2)
+            delay = (z[near, None] - depth) / probe.sample_mm
+            rf[near] += 10 ** (level_db / 20) * _pulse(delay, probe, probe.frequency_mhz)
     rf *= (DERMIS_COUNTS * 10 ** (probe.gain_db_per_mm * (z - 0.5) / 20))[:, None]
     return np.clip(rf + (OFFSET + 0.5), 0, 2**16 - 1).astype(np.uint16)
 

@@ -1,59 +1,36 @@
 """Finds the skin's surface under the probe's membrane and the water or gel."""
 
 from dataclasses import dataclass
-from typing import Self, cast
+from typing import cast
 
 import cv2
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from numpy.typing import NDArray
 
-from dermaflow.imaging.ultrasound.echoes import Floats, Grey
+from dermaflow.imaging.ultrasound.echoes import Floats, Mask
+from dermaflow.imaging.ultrasound.grid import (
+    Levels,
+    flatten,
+    mean_below,
+    running_median,
+    step_down,
+)
 
-ROW_MM = 0.016
-COLUMN_MM = 0.066
 PATH_STEP = 4
 """Columns that are averaged for each step of the search."""
 MAX_SLOPE = 0.8
-ECHO_DB = 12.0
-"""An echo that stands this far above the water counts in full."""
-TISSUE_DB = 6.0
+SEARCH_MM = 12.0
+ECHO_DB = 6.0
+"""What stands this far above the water is an echo."""
 MAX_MEMBRANES = 3
-MIN_CONTACT = 0.5
-
-
-@dataclass(frozen=True)
-class Levels:
-    """A scan in decibels, averaged onto a grid of about the size of its speckle."""
-
-    db: Floats
-    row_mm: float
-    column_mm: float
-
-    @classmethod
-    def of(
-        cls, pixels: Grey, sample_mm: float, line_mm: float, range_db: float, gain_db: float
-    ) -> Self:
-        samples, lines = pixels.shape
-        rows = max(samples // max(1, round(ROW_MM / sample_mm)), 8)
-        columns = max(lines // max(1, round(COLUMN_MM / line_mm)), 8)
-        db = cv2.resize(pixels, (columns, rows), interpolation=cv2.INTER_AREA).astype(np.float32)
-        db *= range_db / 255
-        db -= np.linspace(0, gain_db, rows, dtype=np.float32)[:, None]
-        return cls(db, sample_mm * samples / rows, line_mm * lines / columns)
-
-    def rows(self, mm: float) -> int:
-        return max(1, round(mm / self.row_mm))
-
-    def columns(self, mm: float) -> int:
-        return max(1, round(mm / self.column_mm))
+MIN_CONTACT = 0.4
 
 
 @dataclass(frozen=True)
 class Surface:
     rows: Floats
     """Where the skin begins in each column."""
-    touching: NDArray[np.bool_]
+    touching: Mask
     """Columns in which sound enters the skin."""
     water_db: float
 
@@ -62,50 +39,86 @@ def find_surface(levels: Levels) -> Surface | None:
     """The topmost continuous echo with tissue under it, or None if the probe touches nothing."""
     rows, columns = levels.db.shape
     steps = max(columns // PATH_STEP, 2)
-    coarse = cast(Floats, cv2.resize(levels.db, (steps, rows), interpolation=cv2.INTER_AREA))
-    calm = cv2.blur(coarse, (3, levels.rows(0.1)))
-    water_db = float(np.sort(calm[: rows // 2], axis=None)[calm.size // 50])
+    db = cast(Floats, cv2.resize(levels.db, (steps, rows), interpolation=cv2.INTER_AREA))
+    db = db[: levels.rows(SEARCH_MM)]
+    calm = np.sort(cv2.blur(db, (3, levels.rows(0.1))), axis=None)
+    water_db = float(calm[min(len(calm) // 50, steps * levels.rows(0.05))])
+    tissue_db = float(calm[-min(len(calm) // 8, steps * levels.rows(0.3))])
+    if tissue_db < water_db + 2 * ECHO_DB:
+        return None
 
-    # Echoes saturate, so a bright membrane has no advantage, and of equal edges the top one wins.
-    echo = np.clip((coarse - water_db - 3) / ECHO_DB, 0, 1)
-    edges = mean_below(echo, levels.rows(0.06)) - mean_above(echo, levels.rows(0.1))
-    edges += step_down(coarse, levels.rows(0.06)) / 100
-    edges -= np.arange(rows, dtype=np.float32)[:, None] * (0.12 * levels.row_mm)
+    # Echoes saturate, so a bright membrane has no advantage.
+    silence_db = max(water_db + ECHO_DB / 2, tissue_db - 24)
+    echo = np.clip((db - silence_db) / (tissue_db - 3 - silence_db), 0, 1)
+    edge = step_down(echo, levels.rows(0.06))
+    over_water = mean_below(db, levels.rows(0.03)) - max(water_db + ECHO_DB, tissue_db - 36)
+    depth = np.arange(len(db), dtype=np.float32)[:, None]
     reach = max(1, round(MAX_SLOPE * levels.column_mm * columns / steps / levels.row_mm))
-    body = mean_below(np.minimum(coarse - water_db, 2 * TISSUE_DB), levels.rows(0.15))
-    gap = levels.rows(0.12)
-    for _ in range(MAX_MEMBRANES + 1):
-        path = best_path(edges, reach, 0.5 / reach**2)
-        under = body[np.minimum(path + gap, rows - 1), np.arange(steps)]
-        if np.mean(under > TISSUE_DB) > 0.2:
-            return _refine(levels, path, water_db)
-        edges[np.arange(rows)[:, None] < path + gap] = -2
-    return None
+
+    # Peel off each continuous echo with water under it: a membrane, or a membrane's own echo.
+    peeled = np.zeros(db.shape, bool)
+    for _ in range(MAX_MEMBRANES):
+        topmost = np.where(peeled, -2, edge - depth * (0.25 * levels.row_mm))
+        path = best_path(topmost, reach, 3 / reach**2)
+        under = flatten(over_water, path + 1, levels.rows(0.35))
+        wet = cv2.dilate(under, np.ones((1, 3), np.uint8)) < 0  # Dark dermis has stray echoes.
+        if wet.any(axis=0).mean() < 0.85:
+            break
+        peeled |= depth <= path + np.median(wet.argmax(axis=0))
+
+    score = edge + _skin_bonus(db, echo, edge, over_water, levels) - depth * (0.12 * levels.row_mm)
+    score[peeled] = -0.5
+    return _refine(levels, best_path(score, reach, 1 / reach**2), water_db, tissue_db)
 
 
-def _refine(levels: Levels, path: NDArray[np.intp], water_db: float) -> Surface | None:
-    """Moves the path to where each column's entry echo rises, and checks that it does rise."""
+def _skin_bonus(
+    db: Floats, echo: Floats, edge: Floats, over_water: Floats, levels: Levels
+) -> Floats:
+    """What tells the skin's surface from other edges, such as a lesion's floor."""
+    thin, thick = levels.rows(0.06), levels.rows(0.14)
+
+    def throughout(image: Floats) -> Floats:
+        return cast(Floats, cv2.erode(image, np.ones((thick, 1), np.uint8), anchor=(0, 0)))
+
+    def shifted(image: Floats, down: int) -> Floats:
+        return np.take(image, np.arange(len(image)) + down, axis=0, mode="clip")
+
+    # An entry echo outshines the tissue under it.
+    outshines = np.clip((mean_below(db, thin) - shifted(mean_below(db, thick), thick)) / 6, 0, 1)
+    entry = edge * outshines * shifted(throughout(mean_below(echo, thin)), thin)
+    # An ulcer has no entry echo, but even faint tissue is more than water.
+    faint = np.clip(over_water / 4, 0, 1)
+    tissue = throughout(faint)
+    first_tissue = 0.4 * step_down(faint, thin) * tissue - 0.8 * shifted(tissue, -thick - thin)
+    return cast(Floats, entry + first_tissue + step_down(db, thin) / 200)
+
+
+def _refine(levels: Levels, path: Floats, water_db: float, tissue_db: float) -> Surface | None:
+    """Moves the path to where each column's echo rises, and checks that it rises out of water."""
     rows, columns = levels.db.shape
     centres = (np.arange(len(path)) + 0.5) * columns / len(path) - 0.5
-    rough = np.interp(np.arange(columns), centres, path).astype(np.float32)
+    rough = np.interp(np.arange(columns), centres, running_median(path, 5)).astype(np.float32)
     margin = levels.rows(0.1)
-    band = cv2.blur(flatten(levels.db, rough - 2 * margin, 4 * margin), (3, 1))
-    above = band[:margin].mean(axis=0)
+    band = cast(Floats, cv2.blur(flatten(levels.db, rough - 2 * margin, 4 * margin), (3, 1)))
+    above = band[: 2 * margin].min(axis=0)
     entry = band[margin:].max(axis=0)
+    if np.median(entry) < tissue_db - 20 or np.median(above) > tissue_db - 14:
+        return None
+    # Running medians pass over bubbles and hairs.
     risen = band[margin:] > np.maximum(entry - 12, (entry + above) / 2)
-    found = (rough - margin + risen.argmax(axis=0)).astype(np.float32)
-    smooth = cv2.GaussianBlur(cv2.medianBlur(found[None], 5), (0, 0), 1.5)[0]
-    touching = cv2.blur((entry - above)[None], (levels.columns(0.5), 1))[0] > 1.5 * TISSUE_DB
+    shift = running_median(risen.argmax(axis=0).astype(np.float32), levels.columns(0.9) | 1)
+    smooth = cv2.GaussianBlur((rough - margin + shift)[None], (0, 0), 1.5)[0]
+    lit = mean_below(band, margin)[margin : 3 * margin].max(axis=0) - above
+    touching = running_median(lit, levels.columns(1) | 1) > 1.5 * ECHO_DB
     if touching.mean() < MIN_CONTACT:
         return None
     return Surface(np.clip(smooth, 0, rows - 1).astype(np.float32), touching, water_db)
 
 
-def best_path(score: Floats, reach: int, stiffness: float) -> NDArray[np.intp]:
+def best_path(score: Floats, reach: int, stiffness: float) -> Floats:
     """The row in each column that collects the most, less `stiffness` times each move squared."""
     rows, columns = score.shape
-    moves = np.arange(-reach, reach + 1)
-    cost = (stiffness * moves**2).astype(np.float32)
+    cost = (stiffness * np.arange(-reach, reach + 1) ** 2).astype(np.float32)
     totals = np.full((columns, rows + 2 * reach), -np.inf, np.float32)
     inner = totals[:, reach:-reach]
     inner[:] = score.T
@@ -115,27 +128,4 @@ def best_path(score: Floats, reach: int, stiffness: float) -> NDArray[np.intp]:
     path = [int(inner[-1].argmax())]
     for column in range(columns - 2, -1, -1):
         path.append(path[-1] - reach + int((shifted[column, :, path[-1]] - cost).argmax()))
-    return np.array(path[::-1])
-
-
-def flatten(image: Floats, top: Floats, rows: int) -> Floats:
-    """`rows` rows of each column, starting at its `top`. The image's edge is repeated."""
-    y = np.arange(rows, dtype=np.float32)[:, None] + top
-    x = np.tile(np.arange(len(top), dtype=np.float32), (rows, 1))
-    return cast(Floats, cv2.remap(image, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE))
-
-
-def mean_below(image: Floats, rows: int) -> Floats:
-    """The mean of each row and the `rows - 1` under it."""
-    return cast(Floats, cv2.blur(image, (1, rows), anchor=(0, 0), borderType=cv2.BORDER_REPLICATE))
-
-
-def mean_above(image: Floats, rows: int) -> Floats:
-    """The mean of the `rows` rows over each row."""
-    means = cv2.blur(image, (1, rows), anchor=(0, rows - 1), borderType=cv2.BORDER_REPLICATE)
-    return np.concatenate([image[:1], means[:-1]], dtype=np.float32)
-
-
-def step_down(image: Floats, rows: int) -> Floats:
-    """How much brighter it is just under each row's top edge than just over it."""
-    return mean_below(image, rows) - mean_above(image, rows)
+    return np.array(path[::-1], np.float32)
