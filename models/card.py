@@ -1,0 +1,149 @@
+"""The model card: what a model is, how it must be fed, and how far it can be trusted.
+
+`dermaflow check` reads cards, so this module imports nothing heavy.
+"""
+
+import hashlib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError, model_validator
+
+SHIPPED = Path(__file__).parent / "dermoscopy"
+CARD = "card.json"
+
+CLASSES = ("AK", "BCC", "SK", "MEL", "NV", "SCC", "DF", "VASC")
+CANCERS = ("MEL", "SCC", "BCC", "AK")
+"""The malignant classes, the gravest first."""
+MALIGNANT = (*CANCERS, "MALIGNANT")
+BENIGN = ("SK", "NV", "DF", "VASC", "BENIGN")
+
+InputKind = Literal["rgb", "save", "both"]
+TierName = Literal["live", "capture"]
+FileName = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
+Probability = Annotated[float, Field(ge=0, le=1)]
+
+
+class Entry(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+
+class Finder(Entry):
+    """The network that outlines lesions. It always sees white light, stretched to its size."""
+
+    file: FileName
+    width: int = Field(gt=0)
+    height: int = Field(gt=0)
+    licence: str
+
+
+class Framing(Entry):
+    """The crop that a classifier sees, as in `framing.surround`."""
+
+    margin: float = Field(1.3, gt=0)
+    least: float = Field(0.55, ge=0)
+
+
+class Pass(Entry):
+    """One classifier at one size, run on some of the eight flips and turns of the crop."""
+
+    file: FileName
+    side: int = Field(gt=0)
+    views: tuple[Annotated[int, Field(ge=0, le=7)], ...] = Field((0,), min_length=1)
+    framing: Framing = Framing()
+    weight: float = Field(1, gt=0)
+
+
+class Tier(Entry):
+    finder_views: int = Field(1, ge=1, le=4)
+    passes: tuple[Pass, ...] = Field(min_length=1)
+    """Their logits are averaged. The first view of the first also gives the features."""
+    temperature: float = Field(1, gt=0)
+    offsets: dict[str, float] = {}
+    """Added to each class's logit, after the temperature."""
+    threshold: Probability = 0
+    """A lesion whose malignancy is this or more is referred."""
+    scores: dict[str, JsonValue] = {}
+
+
+class Novelty(Entry):
+    """The features of the training pictures, and how far from them a lesion may lie."""
+
+    file: FileName
+    limit: float
+
+
+class Card(Entry):
+    version: Literal[1] = 1
+    modality: Literal["dermoscopy"] = "dermoscopy"
+    kind: Literal["find-and-classify"] = "find-and-classify"
+    architecture: str
+    classes: tuple[str, ...] = Field(min_length=2)
+    input: InputKind
+    rendering: str | None = None
+    """The SAVE rendering that the classifiers were trained on."""
+    finder: Finder
+    tiers: dict[TierName, Tier] = Field(min_length=2)
+    novelty: Novelty | None = None
+    training: dict[str, JsonValue] = {}
+    licence: str
+    limits: tuple[str, ...] = ()
+    sha256: dict[FileName, str]
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        if (self.input == "rgb") != (self.rendering is None):
+            raise ValueError("a model names a rendering if, and only if, it reads SAVE")
+        for tier in self.tiers:
+            if unhashed := set(self.files(tier)) - set(self.sha256):
+                raise ValueError(f"sha256 lacks {', '.join(sorted(unhashed))}")
+        return self
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        path = folder / CARD
+        if not path.is_file():
+            raise ValueError(f"{folder} has no {CARD}: give a folder that `dermaflow train` wrote")
+        try:
+            return cls.model_validate_json(path.read_bytes())
+        except ValidationError as error:
+            first = error.errors()[0]
+            key = "".join(f"{part}: " for part in first["loc"])
+            raise ValueError(f"{path} is no dermoscopy model card: {key}{first['msg']}") from None
+
+    def write(self, folder: Path) -> None:
+        (folder / CARD).write_text(self.model_dump_json(indent=2) + "\n", encoding="utf-8")
+
+    def files(self, tier: TierName) -> list[str]:
+        parts = self.finder, *self.tiers[tier].passes, self.novelty
+        return list(dict.fromkeys(part.file for part in parts if part))
+
+    def verify(self, folder: Path, files: Iterable[str]) -> None:
+        """Raises ValueError unless `files` are the ones that the card was written for."""
+        for name in files:
+            if not (folder / name).is_file():
+                raise ValueError(f"{folder / name} is missing")
+            if sha256(folder / name) != self.sha256.get(name):
+                raise ValueError(f"{folder / name} is damaged, or not the file that its card names")
+
+    def check_rendering(self, rendering: str | None) -> None:
+        """Raises ValueError if the model cannot read frames that come with this SAVE rendering."""
+        if self.rendering in (None, rendering):
+            return
+        if rendering is None:
+            raise ValueError("this model reads SAVE, but its frames are white light (RGB) only")
+        raise ValueError(
+            f"this model was trained on the SAVE rendering {self.rendering}, but is given {rendering}"
+        )
+
+    def name(self, tier: TierName) -> str:
+        """Changes with anything that changes the answers: weights, framing or thresholds."""
+        prose = {"training": True, "licence": True, "limits": True}
+        text = self.model_dump_json(exclude={**prose, "tiers": {"__all__": {"scores"}}})
+        return f"{self.architecture}-{tier}-{hashlib.sha256(text.encode()).hexdigest()[:8]}"
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

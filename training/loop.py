@@ -1,0 +1,135 @@
+"""The training loop. A step depends only on the seed and its number, so resuming is exact."""
+
+import math
+import time
+from copy import deepcopy
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from rich.console import Console
+from rich.progress import Progress
+from torch import nn
+
+from dermaflow.training.recipes import Recipe
+from dermaflow.training.tasks import Task
+
+CHECKPOINT_VERSION = 1
+CHECKPOINT_EVERY_S = 120
+WARM_UP_STEPS = 60
+COOL_DOWN_SHARE = 0.5
+AVERAGED_STEPS = 100
+
+
+def fit(
+    task: Task, checkpoint: Path, *, epochs: int, seed: int, device: str, compiled: bool = False
+) -> tuple[Any, float]:
+    """Trains, or goes on from `checkpoint`. Returns the averaged network, and its epochs."""
+    torch.manual_seed(seed)
+    network = task.network(pretrained=not checkpoint.exists())
+    network.to(device, memory_format=torch.channels_last)
+    optimiser = torch.optim.AdamW(_parameter_groups(network, task.recipe), fused=True)
+    average = deepcopy(network).requires_grad_(False)
+    parts = {"network": network, "average": average, "optimiser": optimiser}
+    done = _restore(checkpoint, parts) if checkpoint.exists() else 0
+    if compiled:
+        # Blocks differ in their rate of stochastic depth, so each is compiled by itself.
+        torch.compiler.config.recompile_limit = 64
+        for layer in network.layers()[1:]:
+            layer.compile(dynamic=False)
+
+    batch = task.recipe.batch
+    per_epoch = math.ceil(len(task.pool.samples) / batch)
+    steps = epochs * per_epoch
+    console = Console(stderr=True)
+    losses, saved_at = [], time.monotonic()
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
+        bar = progress.add_task(checkpoint.stem, total=steps, completed=done)
+        for step in range(done, steps):
+            epoch, index = divmod(step, per_epoch)
+            order = task.pool.epoch(np.random.default_rng([seed, 0, epoch]))
+            samples = [order[(index * batch + i) % len(order)] for i in range(batch)]
+            rng = np.random.default_rng([seed, 1, step])
+            torch.manual_seed(int(rng.integers(2**62)))
+            pictures, targets = task.batch(samples, rng)
+            for group in optimiser.param_groups:
+                group["lr"] = group["peak"] * rate_share(step, steps)
+            with torch.autocast(device, torch.bfloat16, enabled=_has_bfloat16(device)):
+                output = network(pictures.to(device))
+            loss = task.loss(output, targets.to(device))
+            optimiser.zero_grad()
+            loss.backward()  # type: ignore[no-untyped-call]
+            nn.utils.clip_grad_norm_(network.parameters(), 1, error_if_nonfinite=True)
+            optimiser.step()
+            _blend(average, network, max(1 / AVERAGED_STEPS, 8 / (8 + step)))
+
+            losses.append(loss.item())
+            progress.advance(bar)
+            if index + 1 == per_epoch or time.monotonic() - saved_at > CHECKPOINT_EVERY_S:
+                _store(checkpoint, parts, step + 1)
+                console.print(
+                    f"{checkpoint.stem}: epoch {(step + 1) / per_epoch:.1f} of {epochs},"
+                    f" loss {np.mean(losses):.3f}"
+                )
+                losses, saved_at = [], time.monotonic()
+    return average.cpu().eval(), round(max(done, steps) / per_epoch, 1)
+
+
+def rate_share(step: int, steps: int) -> float:
+    """Rises, holds, then falls to nothing. While it holds, the number of epochs may be changed."""
+    rising = (step + 1) / min(WARM_UP_STEPS, steps / 4)
+    return min(rising, 1, (steps - step) / (COOL_DOWN_SHARE * steps))
+
+
+def _parameter_groups(network: Any, recipe: Recipe) -> list[dict[str, Any]]:
+    layers = network.layers()
+    rates = dict.fromkeys(network.parameters(), recipe.head_rate)
+    rates |= dict.fromkeys(network.body.parameters(), recipe.rate)
+    for depth, layer in enumerate(layers):
+        rate = recipe.rate * recipe.layer_decay ** (len(layers) - 1 - depth)
+        rates |= dict.fromkeys(layer.parameters(), rate)
+    if recipe.frozen:
+        # Tokens that enter below the frozen layers would pull gradients through all of them.
+        for parameter in network.body.parameters(recurse=False):
+            parameter.requires_grad_(False)
+        for layer in layers[: recipe.frozen]:
+            layer.requires_grad_(False)
+    return [
+        {"params": [parameter], "peak": rate, "weight_decay": 0.05 * (parameter.ndim > 1)}
+        for parameter, rate in rates.items()
+        if parameter.requires_grad
+    ]
+
+
+def _has_bfloat16(device: str) -> bool:
+    """Whether the hardware has it: where it is emulated, it is far slower than float32."""
+    if device == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
+def _blend(average: nn.Module, network: nn.Module, share: float) -> None:
+    for mean, value in zip(
+        average.state_dict().values(), network.state_dict().values(), strict=True
+    ):
+        if mean.is_floating_point():
+            mean.lerp_(value, share)
+
+
+def _store(checkpoint: Path, parts: dict[str, Any], steps: int) -> None:
+    state = {name: part.state_dict() for name, part in parts.items()}
+    unfinished = checkpoint.with_suffix(".part")
+    torch.save(state | {"version": CHECKPOINT_VERSION, "steps": steps}, unfinished)
+    unfinished.replace(checkpoint)
+
+
+def _restore(checkpoint: Path, parts: dict[str, Any]) -> int:
+    state = torch.load(checkpoint, map_location="cpu", weights_only=True)
+    if state["version"] != CHECKPOINT_VERSION:
+        raise ValueError(
+            f"{checkpoint} is from another version of dermaflow: train in a new folder"
+        )
+    for name, part in parts.items():
+        part.load_state_dict(state[name])
+    return int(state["steps"])

@@ -1,0 +1,157 @@
+"""A model's answers beside the truth, picture by picture, and the scores that follow."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from dermaflow.models.card import BENIGN, MALIGNANT, Card, TierName
+from dermaflow.models.framing import Region, extent
+from dermaflow.models.reading import Reading, conclude
+from dermaflow.training import metrics
+from dermaflow.training.metrics import Values, mean
+from dermaflow.training.survey import Seen
+
+OVERLAPS = np.linspace(0.5, 0.95, 10)
+TRIO = ("AK", "BCC", "SK")
+NO_ANSWER = "none"
+
+
+@dataclass(frozen=True)
+class Boxes:
+    """The boxes found in one picture that has true ones."""
+
+    confidence: Values
+    """Of each box being a lesion."""
+    probabilities: Values
+    """Boxes x classes."""
+    hits: Values
+    """Boxes x `OVERLAPS`."""
+    wanted: int
+
+
+class Outcomes:
+    """Every picture counts: one in which no lesion was found is a miss, with no malignancy."""
+
+    def __init__(self, card: Card, tier: TierName, seen: Sequence[Seen]) -> None:
+        self.classes = card.classes
+        self.samples = [one.sample for one in seen]
+        self.readings = readings = [conclude(one.sightings, card, tier) for one in seen]
+        self.truth = np.array([sample.label for sample in self.samples])
+        self.groups = np.array([sample.group for sample in self.samples])
+        self.status = np.array([reading.status for reading in readings])
+        self.referred = np.array([reading.refer is True for reading in readings])
+        self.cleared = np.array([reading.refer is False for reading in readings])
+        self.probabilities = np.array([self._probabilities(reading) for reading in readings])
+        self.malignancy = self.probability(*MALIGNANT)
+        likeliest = np.array(card.classes)[self.probabilities.argmax(1)]
+        self.answers = np.where(self.status == "no_lesion", NO_ANSWER, likeliest)
+        self.malignant, self.benign = np.isin(self.truth, MALIGNANT), np.isin(self.truth, BENIGN)
+        self.known = np.isin(self.truth, card.classes)
+        located = [self._locate(one, reading) for one, reading in zip(seen, readings, strict=True)]
+        self.dice = np.array([dice for dice, _ in located])
+        self.boxes = [boxes for _, boxes in located]
+
+    def probability(self, *names: str) -> Values:
+        total: Values = self.probabilities[:, np.isin(self.classes, names)].sum(1)
+        return total
+
+    def diagnosis_scores(self, rows: Values) -> dict[str, float]:
+        known = rows[self.known[rows]]
+        scored = known[self.answers[known] != NO_ANSWER]
+        graded = rows[(self.malignant | self.benign)[rows]]
+        cancers, melanomas = rows[self.malignant[rows]], rows[self.truth[rows] == "MEL"]
+        correct = self.answers == self.truth
+        malignancy = self.malignant[graded], self.malignancy[graded]
+        melanoma = self.truth[rows] == "MEL", self.probability("MEL")[rows]
+        return {
+            "balanced_accuracy": metrics.balanced_accuracy(self.truth[known], self.answers[known]),
+            "accuracy": mean(correct[known]),
+            "malignancy_auc": metrics.auc(*malignancy),
+            "specificity_at_95_sensitivity": metrics.specificity_at(0.95, *malignancy),
+            "melanoma_auc": metrics.auc(*melanoma) if "MEL" in self.classes else np.nan,
+            "ak_bcc_sk_accuracy": self._trio_accuracy(rows),
+            "calibration_error": metrics.calibration_error(
+                self.probabilities[scored].max(1), correct[scored]
+            ),
+            "sensitivity": mean(self.referred[cancers]),
+            "melanoma_sensitivity": mean(self.referred[melanomas]),
+            "specificity": mean(~self.referred[rows[self.benign[rows]]]),
+            "cancers_cleared": mean(self.cleared[cancers]),
+            "uncertain": mean(self.status[rows] == "uncertain"),
+            "no_lesion": mean(self.status[rows] == "no_lesion"),
+            "dice": mean(self.dice[rows][~np.isnan(self.dice[rows])]),
+        }
+
+    def intervals(self, rows: Values) -> dict[str, tuple[float, float, float]]:
+        return metrics.bootstrap(lambda some: self.diagnosis_scores(rows[some]), self.groups[rows])
+
+    def class_scores(self, name: str, rows: Values) -> dict[str, float]:
+        truth, said = self.truth[rows] == name, self.answers[rows] == name
+        return {
+            "precision": mean(truth[said]),
+            "recall": mean(said[truth]),
+            "f1": metrics.dice(truth, said) if truth.any() else np.nan,
+        }
+
+    def box_scores(self, rows: Values) -> dict[str, float]:
+        """Average precision for finding a lesion, and its mean over classes for naming it too."""
+        pairs = [(self.truth[row], boxes) for row in rows if (boxes := self.boxes[row])]
+        labels = np.array([label for label, _ in pairs], str)
+        wanted = np.array([boxes.wanted for _, boxes in pairs], int)
+        owners = np.repeat(labels, np.array([len(boxes.hits) for _, boxes in pairs], int))
+        hits = np.concatenate([np.empty((0, len(OVERLAPS)), bool), *(b.hits for _, b in pairs)])
+        confidence = np.concatenate([[], *(boxes.confidence for _, boxes in pairs)])
+        shares = np.concatenate([self.probabilities[:0], *(b.probabilities for _, b in pairs)])
+        scores = {}
+        for suffix, columns in (("50", hits[:, :1]), ("50_95", hits)):
+            per_class = [
+                metrics.average_precision(
+                    confidence * shares[:, index],
+                    columns & (owners == name)[:, None],
+                    wanted[labels == name].sum(),
+                )
+                for index, name in enumerate(self.classes)
+                if name in labels
+            ]
+            scores[f"box_ap{suffix}"] = metrics.average_precision(confidence, columns, wanted.sum())
+            scores[f"box_map{suffix}"] = mean(np.array(per_class))
+        return scores
+
+    def _trio_accuracy(self, rows: Values) -> float:
+        """Among pictures of AK, BCC and SK, with the answer held to those three."""
+        if not set(TRIO) <= set(self.classes):
+            return np.nan
+        rows = rows[np.isin(self.truth[rows], TRIO)]
+        shares = self.probabilities[rows][:, [self.classes.index(name) for name in TRIO]]
+        return mean((np.array(TRIO)[shares.argmax(1)] == self.truth[rows]) & shares.any(1))
+
+    def _probabilities(self, reading: Reading) -> list[float]:
+        shares = reading.lesions[0].probabilities if reading.lesions else {}
+        return [shares.get(name, 0.0) for name in self.classes]
+
+    def _locate(self, seen: Seen, reading: Reading) -> tuple[float, Boxes | None]:
+        """Dice of all the outlines together, and how the boxes fared."""
+        found = [(o, lesion) for lesion in reading.lesions if (o := lesion.sighting.outline)]
+        found.sort(key=lambda pair: -pair[0].confidence)
+        width, height = seen.width, seen.height
+        truth: list[Region] = [
+            (x0 * width, y0 * height, x1 * width, y1 * height)
+            for x0, y0, x1, y1 in seen.sample.boxes
+        ]
+        dice, mask = np.nan, seen.sample.mask(width, height)
+        if mask is not None:
+            drawn = np.zeros_like(mask)
+            cv2.fillPoly(drawn, [np.array(outline.points) for outline, _ in found], (1,))
+            dice, truth = metrics.dice(drawn, mask > 127), truth or [extent(mask)]
+        if not truth:
+            return dice, None
+        boxes = [outline.box for outline, _ in found]
+        shares = [list(lesion.probabilities.values()) for _, lesion in found]
+        return dice, Boxes(
+            np.array([outline.confidence for outline, _ in found]),
+            np.reshape(shares, (-1, len(self.classes))),
+            np.array([metrics.match(boxes, truth, least) for least in OVERLAPS], bool).T,
+            len(truth),
+        )

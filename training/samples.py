@@ -1,0 +1,62 @@
+"""One labelled picture, whatever kind of data set it came from."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from dermaflow.imaging.pictures import load_picture
+from dermaflow.models.framing import Picture, Region, resize
+
+Polygon = tuple[tuple[float, float], ...]
+
+WORKING_SIDE = 640
+"""Training keeps pictures in memory at no more than this many pixels a side."""
+
+
+@dataclass(frozen=True)
+class Sample:
+    path: Path
+    label: str
+    lesion: str | None = None
+    patient: str | None = None
+    split: str | None = None
+    collection: str | None = None
+    skin_tone: str | None = None
+    mask_path: Path | None = None
+    polygons: tuple[Polygon, ...] = ()
+    """Outlines, in fractions of the picture's width and height."""
+    boxes: tuple[Region, ...] = ()
+    """In fractions of the picture's width and height."""
+    digest: str = ""
+    """Of the file's content."""
+    group: str = ""
+    """Shared by all pictures that a lesion, a patient or identical bytes tie together."""
+
+    @property
+    def outlined(self) -> bool:
+        return bool(self.mask_path or self.polygons)
+
+    def mask(self, width: int, height: int) -> Picture | None:
+        """255 inside the lesion and 0 outside, or None where nobody outlined it."""
+        if self.mask_path:
+            drawn = load_picture(self.mask_path)[..., 0]
+            inside = (drawn > drawn.max() // 2).astype(np.uint8) * 255
+            return resize(inside, width, height)
+        if not self.polygons:
+            return None
+        corners = [np.rint(np.multiply(p, (width, height))).astype(np.int32) for p in self.polygons]
+        mask = np.zeros((height, width), np.uint8)
+        cv2.fillPoly(mask, corners, (255,))
+        return mask
+
+
+@lru_cache(maxsize=4096)
+def working_copy(sample: Sample) -> tuple[Picture, Picture | None]:
+    """The sample's picture and mask, small enough to keep."""
+    picture = load_picture(sample.path)
+    scale = min(1, WORKING_SIDE / max(picture.shape))
+    height, width = (max(1, round(side * scale)) for side in picture.shape[:2])
+    return resize(picture, width, height), sample.mask(width, height)
