@@ -5,6 +5,7 @@ import io
 import math
 import os
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -64,7 +65,7 @@ class Table:
 
     def number(self, text: str) -> float:
         """One cell or heading as a number, with a decimal point or a decimal comma."""
-        text = text.replace("\N{MINUS SIGN}", "-")
+        text = unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-")
         if not _NUMBER.fullmatch(text) or math.isinf(value := float(text.replace(",", "."))):
             raise ValueError("is not a number")
         if _MAYBE_THOUSANDS.fullmatch(text) and text[-4] not in self._decimal_marks:
@@ -88,7 +89,7 @@ class Table:
 
 
 def read_table(path: str | os.PathLike[str], expect: Collection[str] = ()) -> Table:
-    """Reads a UTF-8 table with any usual separator, passing over titles and empty rows.
+    """Reads a UTF-8 table with any usual separator, passing over titles, totals and empty rows.
 
     The header is the first row that names one of the columns in `expect`. Where there is no such
     row, it is the first that is about as full as the rows below it.
@@ -103,6 +104,10 @@ def read_table(path: str | os.PathLike[str], expect: Collection[str] = ()) -> Ta
     if not lines:
         raise ValueError(f"{path} is empty")
 
+    last_line, last_cells = lines[-1]
+    if "\n" in last_cells[-1] and text.count('"') % 2:
+        raise ValueError(f"{path}, line {last_line}: a quote is never closed")
+
     (header_line, header), *body = lines[_find_header(lines, expect) :]
     names = [column_name(cell) for cell in header]
     columns = tuple(filter(None, names))
@@ -110,6 +115,8 @@ def read_table(path: str | os.PathLike[str], expect: Collection[str] = ()) -> Ta
         raise ValueError(f"{path}, line {header_line}: two columns are named {repeated[0]!r}")
 
     body = [(line, cells) for line, cells in body if cells != header]  # Files joined end to end.
+    if body and body[-1][1][0].casefold() in ("total", "sum"):
+        body.pop()
     rows = []
     for line, cells in body:
         if any(cells[len(names) :]):

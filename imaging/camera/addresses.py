@@ -11,7 +11,8 @@ _URL = re.compile(
 
 
 def is_stream(source: str) -> bool:
-    return "://" in source
+    """True also of a mistyped address, which may hold a password all the same."""
+    return bool(re.match(r"\s*[a-z][a-z0-9+]+:/|[^/\\]*:[^/\\]*@", source, re.IGNORECASE))
 
 
 def is_video_file(source: str) -> bool:

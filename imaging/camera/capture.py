@@ -69,7 +69,7 @@ class UsbCamera:
         if facts["format"] == "MJPG" and sys.platform == "linux":
             capture.set(cv2.CAP_PROP_CONVERT_RGB, 0)
         refused = [
-            f"asked for {name} {value}, got {facts[name]}"
+            f"asked for {name} {_words(value)}, got {_words(facts[name])}"
             for name, value in self._requests.items()
             if not _agree(value, facts[name])
         ]
@@ -97,6 +97,10 @@ class UsbCamera:
             if name in self._requests:
                 capture.set(automatic, off)
                 capture.set(control, float(self._requests[name]))
+
+
+def _words(value: str | float) -> str:
+    return value if isinstance(value, str) else f"{value:g}"
 
 
 def _agree(asked: str | float, got: str | float) -> bool:

@@ -32,6 +32,8 @@ class FolderCamera(Source):
     def start(self) -> None:
         self._files = _pictures_in(self.config.path)
         self.describe(pictures=len(self._files), fps=self.config.fps)
+        if not self.config.loop:
+            self.expect(len(self._files))
 
     def acquire(self) -> None:
         files = cycle(self._files) if self.config.loop else self._files

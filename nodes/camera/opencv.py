@@ -23,7 +23,7 @@ class OpenCvCamera(Source):
     """A USB dermatoscope, a network camera or a video file. A lost camera is reconnected."""
 
     class Config(Settings):
-        model_config = ConfigDict(hide_input_in_errors=True, str_strip_whitespace=True)
+        model_config = ConfigDict(hide_input_in_errors=True, coerce_numbers_to_str=True)
 
         source: str = Field(min_length=1, repr=False)
         """A camera's name or path from `dermaflow devices`, an rtsp or http URL, or a video."""
