@@ -17,6 +17,7 @@ PATCH_NAMES = tuple(name.split(" (")[0] for name in _CHART)
 CHART = np.array([resample(patch.wavelengths, patch.values) for patch in _CHART.values()])
 """Reflectance of the classic ColorChecker: BabelColor's mean of 30 charts."""
 
+ILLUMINANTS = {name.casefold(): name for name in colour.SDS_ILLUMINANTS}
 _OBSERVER = colour.MSDS_CMFS["CIE 1931 2 Degree Standard Observer"][WAVELENGTHS]
 
 

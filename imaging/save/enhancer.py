@@ -2,7 +2,7 @@
 
 import os
 from functools import cached_property
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -45,7 +45,9 @@ class Enhancer:
         self.basis = basis or self._rendering.basis
         if self.basis not in ("skin", "chart"):
             raise ValueError(f"unknown basis {basis!r}: use skin or chart")
-        self._estimator = (SkinBasis if self.basis == "skin" else ChartBasis).shipped(self.basis)
+        self._estimator: SkinBasis | ChartBasis = (
+            SkinBasis.shipped("skin") if self.basis == "skin" else ChartBasis.shipped("chart")
+        )
         self._table: Table | None = None
 
     @classmethod
@@ -55,6 +57,11 @@ class Enhancer:
     @property
     def calibrated(self) -> bool:
         return self.calibration is not None
+
+    @property
+    def camera(self) -> str:
+        """For labelling what is written."""
+        return "calibrated camera" if self.calibrated else "uncalibrated camera, taken as sRGB"
 
     @cached_property
     def rendering(self) -> str:
@@ -126,8 +133,13 @@ class Enhancer:
             self._table = table.cached(self.rendering, lambda: table.build(self.levels))
         return self._table
 
-    def _spectra(self, rgb: NDArray[np.generic]) -> Floats:
-        return self._estimator.reflectance(srgb.to_xyz(rgb))
+    def _spectra(self, rgb: NDArray[Any]) -> Floats:
+        if self.calibration is None:
+            return self._estimator.reflectance(srgb.to_xyz(rgb))
+        xyz = self.calibration.correction.xyz(rgb)
+        if self.basis == "chart":
+            return self.calibration.chart.reflectance(xyz)
+        return self._estimator.reflectance(xyz @ self.calibration.to_daylight)
 
 
 def _require_rgb(rgb: NDArray[np.generic]) -> None:

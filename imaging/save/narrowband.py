@@ -11,6 +11,8 @@ from dermaflow.imaging.save.rendering import Band, Rendering, apply_tone, lorent
 from dermaflow.imaging.save.srgb import Floats
 
 CENTRES_NM = np.array([415.0, 540.0, 600.0, 700.0, 780.0])
+WORST_DIFFERENCE = 6.0
+"""A mean CIEDE2000 past which a fit does not look like its reference."""
 _WIDTH_NM = 30.0
 _KNEE = 0.3
 # The parameters are five shifts in nm, then logarithms of five widths and the knee, all measured
@@ -81,7 +83,9 @@ def fit(
     )
 
 
-def leave_one_out(spectra: Floats, levels: Floats, tone: Literal["knee", "gamma"]) -> Floats:
+def leave_one_out(
+    spectra: Floats, levels: Floats, tone: Literal["knee", "gamma"] = "knee"
+) -> Floats:
     """Each patch's CIEDE2000 under a fit, annealing included, that has not seen it."""
     predicted = [
         fit(np.delete(spectra, patch, 0), np.delete(levels, patch, 0), "trial", tone).levels(own)

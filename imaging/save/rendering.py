@@ -21,7 +21,7 @@ def lorentzian(centres_nm: Floats, widths_nm: Floats) -> Floats:
     return np.asarray(weights / weights.sum(axis=1, keepdims=True))
 
 
-def apply_tone(signals: Floats, tone: Tone, knee: float) -> Floats:
+def apply_tone(signals: Floats, tone: Tone, knee: float = 0) -> Floats:
     if tone == "knee":
         # As in a video camera: one gain for all channels, which falls as the light grows.
         return np.asarray(signals / (signals[..., :2].mean(axis=-1, keepdims=True) + knee))

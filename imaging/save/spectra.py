@@ -17,8 +17,7 @@ BasisName = Literal["skin", "chart"]
 
 def resample(wavelengths_nm: Floats, spectra: Floats) -> Floats:
     """`spectra` on `WAVELENGTHS`. Beyond its ends a spectrum keeps its last value (CIE 15)."""
-    units = np.eye(len(wavelengths_nm))
-    return spectra @ np.array([np.interp(WAVELENGTHS, wavelengths_nm, unit) for unit in units])
+    return np.apply_along_axis(lambda row: np.interp(WAVELENGTHS, wavelengths_nm, row), -1, spectra)
 
 
 def colour_terms(xyz: Floats) -> Floats:

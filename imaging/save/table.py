@@ -2,7 +2,6 @@
 
 import logging
 import os
-import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -14,6 +13,7 @@ import xxhash
 from numpy.typing import NDArray
 
 from dermaflow.imaging.save.srgb import Floats, Pixels
+from dermaflow.imaging.save.writing import whole_file
 
 Table = NDArray[np.uint32]
 """The bytes R, G, B, 0 of each result, at the index that the bytes R, G, B, 0 of its input make."""
@@ -21,7 +21,7 @@ Table = NDArray[np.uint32]
 FORMAT = 1
 CACHED_TABLES = 8
 _ENTRIES = 256**3
-_LATTICES = (33, 65, 129, 256)
+_LATTICES = (33, 49, 73, 109, 163, 256)
 _TOLERANCE = 0.6
 _STRIP_PIXELS = 32_768
 
@@ -136,14 +136,9 @@ def _checksum(key: str, table: Table) -> bytes:
 
 def _store(path: Path, checksum: bytes, table: Table) -> None:
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    descriptor, partial = tempfile.mkstemp(".table", dir=path.parent)
-    try:
-        with os.fdopen(descriptor, "wb") as file:
-            file.write(checksum)
-            file.write(table.data)
-        Path(partial).replace(path)
-    finally:
-        Path(partial).unlink(missing_ok=True)
+    with whole_file(path) as partial, partial.open("wb") as file:
+        file.write(checksum)
+        file.write(table.data)
     with suppress(FileNotFoundError):  # Another process may be clearing the same files.
         by_age = sorted(path.parent.glob("*.table"), key=lambda other: other.stat().st_mtime)
         for stale in by_age[:-CACHED_TABLES]:
