@@ -1,11 +1,13 @@
 """Array fields for messages: each declares its dtype and axes, and travels beside the JSON."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any
+from functools import cache
+from typing import Annotated, Any, get_args
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import GetCoreSchemaHandler, GetJsonSchemaHandler
+from pydantic import BaseModel, GetCoreSchemaHandler, GetJsonSchemaHandler
+from pydantic.fields import FieldInfo
 from pydantic_core import core_schema
 
 
@@ -62,6 +64,21 @@ class Axes:
             raise ValueError("arrays have no JSON form: use dermaflow.protocols.wire.split")
         beside.append(array)
         return len(beside) - 1
+
+
+@cache
+def array_fields(model: type[BaseModel]) -> frozenset[str]:
+    """The names of the fields that hold an array, or may."""
+
+    def marks(field: FieldInfo) -> list[object]:
+        options = get_args(field.annotation)
+        return [*field.metadata, *(mark for option in options for mark in get_args(option))]
+
+    return frozenset(
+        name
+        for name, field in model.model_fields.items()
+        if any(isinstance(mark, Axes) for mark in marks(field))
+    )
 
 
 RgbImage = Annotated[NDArray[np.uint8], Axes(("y", "x", "RGB"), ("uint8",))]

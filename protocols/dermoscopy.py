@@ -36,6 +36,17 @@ class Frame(Message):
         return cls(**kept | fields)
 
 
+class EncodedFrame(Message):
+    """A `Frame` as a session keeps it when its device delivered it compressed."""
+
+    modality = "dermoscopy"
+
+    encoded: Bytes
+    mm_per_pixel: float | None = None
+    pixels_digest: str
+    """XXH3 of the pixels that the graph saw, which shows that decoding gives the same again."""
+
+
 class EnhancedFrame(Frame):
     """A white-light picture with its SAVE rendering beside it."""
 

@@ -1,8 +1,8 @@
 """What every message has in common, and the messages that belong to no one modality."""
 
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 Modality = Literal["dermoscopy", "ultrasound"]
 Status = Literal["ok", "no_lesion", "uncertain", "rejected", "error"]
@@ -26,6 +26,21 @@ class Origin(Record):
     simulated: bool = False
     file: str | None = None
     """The file it was read from, if any."""
+
+
+class Event(Record):
+    """Something that happened in a run, as the terminal shows it and the session keeps it."""
+
+    time_ns: int
+    node: str
+    kind: Literal["facts", "info", "warning", "alarm", "refusal", "gap", "continued", "end"]
+    text: str = ""
+    facts: dict[str, JsonValue] = Field(default_factory=dict)
+
+    @classmethod
+    def gap(cls, time_ns: int, node: str, stream: str, count: int) -> Self:
+        """`count` messages of `stream` are missing from a session at this point."""
+        return cls(time_ns=time_ns, node=node, kind="gap", facts={"stream": stream, "count": count})
 
 
 class Message(Record):

@@ -55,8 +55,8 @@ class Dispatcher:
 
     def deliver(self, port: str, message: Message) -> None:
         if isinstance(message, Failure):
-            # Where branches meet again, one failure arrives on each of them.
-            if message != self._last_failure:
+            # A failure from before a fork arrives on every input of the join.
+            if port not in self._joined or message != self._last_failure:
                 self._last_failure = message
                 self._node.on_failure(message)
         elif matcher := self._joined.get(port):

@@ -32,6 +32,7 @@ class Harness:
         self.restarts = 0
         self.run = run or Run(out=Path())
         self.sender = ""
+        self.senders: dict[str, str] = {}
         self.sent: dict[str, list[Any]] = defaultdict(list)
         self.facts: dict[str, JsonValue] = {}
         self.node = node(node.Config(**settings), self)
@@ -82,6 +83,9 @@ class Harness:
 
     def describe(self, facts: Mapping[str, JsonValue]) -> None:
         self.facts.update(facts)
+
+    def expect(self, count: int) -> None:
+        pass
 
 
 def _over_the_wire(message: Message) -> Message:

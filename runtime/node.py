@@ -1,6 +1,7 @@
 """What a node's author writes against."""
 
 import logging
+import os
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -24,7 +25,6 @@ class Settings(BaseModel):
         frozen=True,
         extra="forbid",
         allow_inf_nan=False,
-        coerce_numbers_to_str=True,
         use_attribute_docstrings=True,
         defer_build=True,
     )
@@ -53,6 +53,7 @@ class Run:
     live: bool = True
     """False under `replay` and `analyze`, where nothing is dropped and the order is fixed."""
     graph: dict[str, Any] = field(default_factory=dict)
+    journal: Path | None = None
     epoch_ns: int = field(default_factory=lambda: time.time_ns() - time.monotonic_ns())
 
     def now_ns(self) -> int:
@@ -77,12 +78,15 @@ class Host(Protocol):
     restarts: int
     run: Run
     sender: str
+    senders: dict[str, str]
+    """Each output that feeds the node, and the name of its kind of message."""
 
     def is_wired(self, port: str) -> bool: ...
     def borrow(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]: ...
     def send(self, port: str, message: Message) -> None: ...
     def sleep(self, seconds: float) -> None: ...
     def describe(self, facts: Mapping[str, JsonValue]) -> None: ...
+    def expect(self, count: int) -> None: ...
 
 
 class Node:
@@ -135,20 +139,25 @@ class Node:
 
     @classmethod
     def inputs(cls) -> dict[str, Input]:
-        return cls._ports(Input)
+        return cls.ports(Input)
 
     @classmethod
     def joins(cls) -> dict[str, Join]:
-        return cls._ports(Join)
+        return cls.ports(Join)
 
     @classmethod
     def outputs(cls, config: Any) -> dict[str, type[Message]]:
-        return {name: port.kind for name, port in cls._ports(Output).items()}
+        return {name: port.kind for name, port in cls.ports(Output).items()}
 
     @classmethod
-    def _ports(cls, kind: type[P]) -> dict[str, P]:
+    def ports(cls, kind: type[P]) -> dict[str, P]:
         members = {name: port for base in cls.__mro__[::-1] for name, port in vars(base).items()}
-        return {name: port for name, port in members.items() if isinstance(port, kind)}
+        return {port.name: port for port in members.values() if isinstance(port, kind)}
+
+
+def printable(path: Path | str) -> str:
+    """A file's name as text that JSON can hold, even if its bytes are not UTF-8."""
+    return os.fsencode(path).decode(errors="backslashreplace")
 
 
 class Source(Node):
@@ -176,23 +185,28 @@ class Source(Node):
             seq=self._seq,
             time_ns=self.host.run.now_ns(),
             simulated=self.simulated,
-            file=str(file) if file else None,
+            file=printable(file) if file else None,
         )
 
     def fail(self, origin: Origin, error: Exception) -> None:
         """Reports one capture as unreadable. The stream goes on."""
         modalities = {kind.modality for kind in self.outputs(self.config).values()}
         modality = modalities.pop() if len(modalities) == 1 else None
+        reason = printable(str(error))
         self.on_failure(
-            Failure(origin=origin, node=self.host.name, reason=str(error), failed_modality=modality)
+            Failure(origin=origin, node=self.host.name, reason=reason, failed_modality=modality)
         )
+
+    def expect(self, count: int) -> None:
+        """Tells the progress bar that about `count` more messages will follow."""
+        self.host.expect(count)
 
     def sleep(self, seconds: float) -> None:
         """Waits, while serving links and control ports."""
         self.host.sleep(seconds)
 
     def pace(self, fps: float) -> Iterator[None]:
-        """Yields `fps` times a second for ever, without drift, and without a burst after a delay."""
+        """Yields `fps` times a second for ever, with no drift and no burst after a delay."""
         due = time.monotonic()
         while True:
             yield

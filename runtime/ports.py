@@ -1,25 +1,25 @@
 """The ports that a node declares as class attributes."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, overload
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from dermaflow.protocols import Command, Message
+from dermaflow.protocols.links import Delivery
 
 if TYPE_CHECKING:
     from dermaflow.runtime.node import Host, Node
 
-Delivery = Literal["latest", "buffered", "lossless"]
 M = TypeVar("M", bound=Message)
 
 
 class Port:
-    name: str
+    name: str = ""
 
     def __set_name__(self, owner: type, name: str) -> None:
-        self.name = name
+        self.name = self.name or name
 
 
 @dataclass(eq=False)
@@ -53,10 +53,14 @@ class Join(Port):
 
 
 class Output(Port, Generic[M]):
-    """On a node, `self.<name>` is a `Sender` of messages of `kind`."""
+    """On a node, `self.<name>` is a `Sender` of messages of `kind`.
 
-    def __init__(self, kind: type[M]) -> None:
+    `name` is for a port that graphs know by the same name as one of the node's inputs.
+    """
+
+    def __init__(self, kind: type[M], *, name: str = "") -> None:
         self.kind = kind
+        self.name = name
 
     @overload
     def __get__(self, node: None, owner: type) -> Self: ...

@@ -1,0 +1,104 @@
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option
+
+from dermaflow.cli import options
+
+if TYPE_CHECKING:
+    from dermaflow.runtime.draft import Draft
+
+
+def analyze(
+    paths: Annotated[
+        list[Path],
+        Argument(
+            metavar="PATH...",
+            readable=False,
+            help="Pictures, videos, ultrasound files, sessions, or folders of them.",
+        ),
+    ],
+    out: options.Out = None,
+    graph: Annotated[str, Option(metavar="G", help=options.GRAPH_HELP)] = "default",
+    profile: options.Profiles = None,
+    assignments: options.Assignments = None,
+    pictures: options.Pictures = False,
+    metrics_port: options.MetricsPort = None,
+) -> None:
+    """Run the nodes over files, and write one line for each frame.
+
+    Pictures are scored by the stronger model; --set detector.tier=live is quicker. A file that
+    cannot be read gets an `error` line, the rest go on, and the exit status is 1. What an
+    ultrasound file does not say of itself is set on `probe`: see `dermaflow nodes ultrasound.file`.
+
+    \b
+    dermaflow analyze photos/ --out results --pictures
+    dermaflow analyze sweep.mha --out results --set probe.frequency_mhz=50
+    """
+    from dermaflow.runtime.forkserver import start_server
+
+    start_server()
+
+    from dermaflow.cli import graphs
+    from dermaflow.cli.execute import default_out, execute
+    from dermaflow.nodes.session.archive import Archive, survey
+    from dermaflow.protocols import Frame, Scan
+    from dermaflow.runtime.graph import Graph
+
+    def build(ports: dict[type, str]) -> Graph:
+        draft = graphs.adjust(graphs.read_graph(graph), profile, None, pictures)
+        draft.add("files", {"type": "session.archive", "paths": paths}, "analyze")
+        graphs.remove_recorders(draft)
+        _prefer_quality_to_pace(draft)
+        graphs.adjust(draft, None, assignments)
+        _inherit_settings(draft)
+        graphs.replace_sources(draft, ports, keep="files")
+        return Graph(draft, live=False)
+
+    out = out or default_out()
+    config = build({}).nodes["files"].config
+    assert isinstance(config, Archive.Config)
+    files = survey(config, out)
+    if not any(path.exists() for path in files):
+        raise ValueError(_why_nothing(paths))
+    # Only the branches that have work are started.
+    contents = set(files.values())
+    ports: dict[type, str] = {}
+    if contents - {"ultrasound"}:
+        ports[Frame] = "files.frames"
+    if contents & {"ultrasound", "session"}:
+        ports[Scan] = "files.scans"
+    outcome = execute(build(ports), out, metrics_port=metrics_port)
+    raise Exit(0 if outcome.complete else 1)
+
+
+def _prefer_quality_to_pace(draft: "Draft") -> None:
+    from dermaflow.runtime.draft import Entry
+
+    defaults: dict[str, dict[str, object]] = {
+        "dermoscopy.detector": {"tier": "capture", "threads": min(os.cpu_count() or 1, 8)},
+        "sinks.pictures": {"every_s": 0},
+    }
+    for node in draft.nodes.values():
+        for key, value in defaults.get(str(node.type and node.type.value), {}).items():
+            node.settings.setdefault(key, Entry(value, "analyze"))
+
+
+def _inherit_settings(draft: "Draft") -> None:
+    """What is set on a device, such as a scanner's layout, applies to its files too."""
+    from dermaflow.cli import graphs
+
+    devices = graphs.sources(draft)
+    reader = devices.pop("files")
+    for name, device in devices.items():
+        device_only = device.Config.model_fields.keys() - reader.Config.model_fields.keys()
+        for key, entry in draft.nodes[name].settings.items():
+            if key not in device_only:
+                draft.nodes["files"].settings.setdefault(key, entry)
+
+
+def _why_nothing(paths: list[Path]) -> str:
+    if missing := [str(path) for path in paths if not path.exists()]:
+        return f"no such file or folder: {', '.join(missing)}"
+    return f"no pictures, videos, ultrasound files or sessions in {', '.join(map(str, paths))}"

@@ -1,0 +1,50 @@
+"""The `dermaflow` program: its commands, and how their errors reach the user."""
+
+import sys
+
+from typer import Typer, echo
+
+from dermaflow.cli import session
+from dermaflow.cli.analyze import analyze
+from dermaflow.cli.check import check
+from dermaflow.cli.devices import devices
+from dermaflow.cli.evaluate import evaluate
+from dermaflow.cli.nodes import nodes
+from dermaflow.cli.replay import replay
+from dermaflow.cli.run import run
+from dermaflow.cli.train import train
+
+HELP = """Dermoscopy and skin ultrasound at the bedside, as a graph of processes.
+
+\b
+dermaflow run                          the demo, on simulated devices
+dermaflow analyze photos/ --out out    one line of findings for each picture
+dermaflow run --record exam.h5         record, and then:
+dermaflow replay exam.h5 --speed max   compute it all again
+
+Each command's --help has examples. Exit status: 0 done, 1 failed, 2 bad usage or input.
+"""
+
+app = Typer(
+    help=HELP,
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+for command in (run, replay, analyze, check, nodes, devices, train, evaluate):
+    app.command()(command)
+app.add_typer(session.app, name="session")
+
+
+def main() -> None:
+    try:
+        app(prog_name="dermaflow")
+    except (ValueError, OSError) as error:
+        cause = str(error)
+        if isinstance(error, OSError) and error.filename:
+            cause = f"{error.filename}: {error.strerror}"
+        for line in cause.splitlines():
+            echo(f"error: {line}", err=True)
+        sys.exit(2)

@@ -1,0 +1,75 @@
+import inspect
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument
+
+if TYPE_CHECKING:
+    from rich.table import Table
+
+    from dermaflow.runtime import Node
+
+
+def nodes(
+    type_name: Annotated[
+        str | None, Argument(metavar="[TYPE]", help="Show this type's ports and settings in full.")
+    ] = None,
+) -> None:
+    """List the node types and their settings.
+
+    \b
+    dermaflow nodes
+    dermaflow nodes camera.folder
+    dermaflow nodes my_nodes.py:Mirror
+    """
+    from rich.console import Console
+
+    from dermaflow.runtime import Settings
+    from dermaflow.runtime.catalog import built_in_types, find_type
+
+    console = Console(markup=False, highlight=False)
+    if type_name:
+        node = find_type(type_name)
+        console.print(inspect.getdoc(node), _ports(node), _settings(node), sep="\n")
+        return
+    table = _table("type", "what it does", "settings")
+    for name, node in built_in_types().items():
+        settings = [key for key in node.Config.model_fields if key not in Settings.model_fields]
+        table.add_row(name, (inspect.getdoc(node) or "").partition("\n")[0], ", ".join(settings))
+    console.print(table, "`dermaflow nodes TYPE` explains a type's ports and settings.")
+
+
+def _ports(node: "type[Node]") -> "Table":
+    from dermaflow.runtime import Control, Output
+
+    table = _table("port", "direction", "message", "delivery")
+    for name, port in node.inputs().items():
+        direction = "control" if isinstance(port, Control) else "input"
+        notes = [port.delivery, *["optional"] * port.optional, *["many"] * port.many]
+        table.add_row(name, direction, port.kind.__name__, ", ".join(notes))
+    for name, output in node.ports(Output).items():
+        table.add_row(name, "output", output.kind.__name__)
+    return table
+
+
+def _settings(node: "type[Node]") -> "Table":
+    from pydantic_core import to_json
+
+    from dermaflow.runtime import Settings
+
+    table = _table("setting", "default", "meaning")
+    fields = node.Config.model_fields
+    for name in sorted(fields, key=Settings.model_fields.__contains__):
+        field = fields[name]
+        default = field.get_default(call_default_factory=True)
+        shown = "(required)" if field.is_required() else to_json(default).decode().strip('"')
+        table.add_row(name, shown, " ".join((field.description or "").split()))
+    return table
+
+
+def _table(*headings: str) -> "Table":
+    from rich import box
+    from rich.table import Table
+
+    table = Table(*headings, box=box.SIMPLE_HEAD, pad_edge=False)
+    table.columns[0].no_wrap = True
+    return table

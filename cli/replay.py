@@ -1,0 +1,109 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Exit, Option
+
+from dermaflow.cli import options
+
+if TYPE_CHECKING:
+    from dermaflow.runtime.draft import Draft
+
+
+def replay(
+    session: Annotated[Path, Argument(help="A file from `dermaflow run --record`.")],
+    graph: Annotated[
+        str | None, Option(metavar="G", show_default="as recorded", help=options.GRAPH_HELP)
+    ] = None,
+    speed: Annotated[str, Option(metavar="X|max", help="A multiple of the recorded pace.")] = "1",
+    from_s: Annotated[
+        float, Option("--from", metavar="S", min=0, help="Seconds from the first frame.")
+    ] = 0,
+    to_s: Annotated[float | None, Option("--to", metavar="S", help="Where to stop.")] = None,
+    loop: Annotated[bool, Option("--loop", help="Play again and again, until Ctrl-C.")] = False,
+    stream: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="Play only this stream, e.g. probe.scans. May be repeated."),
+    ] = None,
+    profile: options.Profiles = None,
+    assignments: options.Assignments = None,
+    duration: options.Duration = None,
+    out: options.Out = None,
+    pictures: options.Pictures = False,
+    metrics_port: options.MetricsPort = None,
+) -> None:
+    """Feed a graph from a recording, in place of its devices.
+
+    Every frame is computed and none is dropped, so two replays give the same results: change a
+    node or a model, replay, and compare.
+
+    \b
+    dermaflow replay exam.h5 --speed max --out before
+    dermaflow replay exam.h5 --speed max --out after --set detector.model=my-model
+    dermaflow replay exam.h5 --from 10 --to 20 --loop --stream probe.scans
+    """
+    from dermaflow.runtime.forkserver import start_server
+
+    start_server()
+
+    from dermaflow.cli import graphs
+    from dermaflow.cli.execute import execute
+    from dermaflow.protocols import Finding, Message
+    from dermaflow.protocols.session import Session
+    from dermaflow.runtime.graph import Graph
+
+    with Session(session) as recorded:
+        recorded.select(stream)
+        manifest = recorded.manifest
+        if missing := recorded.missing_parts:
+            raise ValueError(
+                f"{session} lacks its part {missing[0]}. Put the parts in one folder or, if one is "
+                "lost, make a session of the rest with `dermaflow session recover`"
+            )
+    draft = graphs.read_graph(graph) if graph else _recorded_graph(manifest.graph, session)
+    graphs.remove_recorders(draft)
+    graphs.adjust(draft, profile, assignments, pictures)
+    streams = [
+        name
+        for name, kind in manifest.streams.items()
+        if name in (stream or [name]) and not issubclass(Message.kinds.get(kind, Message), Finding)
+    ]
+    _feed_from_replay(draft, streams)
+    settings = {"speed": speed, "from_s": from_s, "to_s": to_s, "loop": loop, "streams": streams}
+    draft.add("replay", {"type": "session.replay", "path": session, **settings}, "replay")
+    outcome = execute(Graph(draft, live=False), out, duration_s=duration, metrics_port=metrics_port)
+    raise Exit(0 if outcome.complete or (loop and outcome.succeeded) else 1)
+
+
+def _recorded_graph(graph: dict[str, Any], session: Path) -> "Draft":
+    """A session may come from anyone, so its graph may name built-in nodes only."""
+    from dermaflow.runtime.catalog import is_built_in
+    from dermaflow.runtime.draft import Draft
+
+    draft = Draft()
+    for name, body in graph["nodes"].items():
+        if name in graph["sources"]:
+            draft.remove(name)
+        elif is_built_in(body["type"]):
+            draft.add(name, body, f"{session} (its recorded graph; --graph gives another)")
+        else:
+            raise ValueError(
+                f"{session} was recorded with the node {body['type']}, which is not built in. "
+                "Code is never run on a session's word: name a graph with --graph"
+            )
+    return draft
+
+
+def _feed_from_replay(draft: "Draft", streams: list[str]) -> None:
+    from dermaflow.cli import graphs
+
+    read: set[str] = set()
+
+    def replayed(feed: str) -> str | None:
+        read.add(feed)
+        return f"replay.{feed}" if feed in streams else None
+
+    graphs.rewire(draft, replayed)
+    if not read & set(streams):
+        raise ValueError(f"the graph reads none of the streams to be played: {', '.join(streams)}")
+    for name in graphs.sources(draft):
+        draft.remove(name)

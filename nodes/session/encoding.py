@@ -1,0 +1,43 @@
+"""A session keeps a frame as its device delivered it: MJPEG stays MJPEG."""
+
+import logging
+
+import numpy as np
+import xxhash
+
+from dermaflow.protocols import Frame, Message
+from dermaflow.protocols.dermoscopy import EncodedFrame
+
+
+def as_delivered(message: Message) -> Message:
+    if type(message) is not Frame or message.encoded is None or message.quality:
+        return message
+    return EncodedFrame(
+        origin=message.origin,
+        encoded=message.encoded,
+        mm_per_pixel=message.mm_per_pixel,
+        pixels_digest=_digest(message),
+    )
+
+
+def as_sent(message: Message) -> Message:
+    """Undoes `as_delivered`."""
+    if not isinstance(message, EncodedFrame):
+        return message
+    from dermaflow.imaging.pictures import decode_picture
+
+    frame = Frame(
+        origin=message.origin,
+        pixels=decode_picture(message.encoded),
+        encoded=message.encoded,
+        mm_per_pixel=message.mm_per_pixel,
+    )
+    if _digest(frame) != message.pixels_digest:
+        logging.getLogger(__name__).critical(
+            "this decoder gives other pixels than those recorded: the replay is not exact"
+        )
+    return frame
+
+
+def _digest(frame: Frame) -> str:
+    return xxhash.xxh3_64_hexdigest(np.ascontiguousarray(frame.pixels).data)

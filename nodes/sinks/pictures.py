@@ -1,0 +1,92 @@
+import itertools
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from dermaflow.protocols import BMode, Detection, Failure, Finding, Frame, Origin, Sonogram
+from dermaflow.runtime import Input, Join, Node, Settings
+
+
+class Pictures(Node):
+    """Saves frames with their findings drawn on, as JPEG, in NAME/ in the run's --out folder."""
+
+    class Config(Settings):
+        every_s: float = Field(1, ge=0)
+        """The least capture time between two pictures of one source. 0 keeps every frame."""
+
+    config: Config
+    frames = Input(Frame, optional=True)
+    detections = Input(Detection, optional=True)
+    images = Input(BMode, optional=True)
+    sonograms = Input(Sonogram, optional=True)
+    dermoscopy = Join(frames, detections)
+    ultrasound = Join(images, sonograms)
+
+    def start(self) -> None:
+        self._folder = self.host.run.out / self.host.name
+        self._folder.mkdir(parents=True, exist_ok=True)
+        self._last_ns: dict[str, int] = {}
+
+    def on_dermoscopy(self, frame: Frame, finding: Detection) -> None:
+        from dermaflow.nodes.dermoscopy.drawing import draw
+
+        if self._is_due(frame.origin):
+            self._save(draw(frame, finding), finding)
+
+    def on_ultrasound(self, image: BMode, finding: Sonogram) -> None:
+        from dermaflow.nodes.ultrasound.drawing import draw
+
+        if self._is_due(image.origin):
+            self._save(draw(image, finding), finding, finding.caveat)
+
+    def on_failure(self, failure: Failure) -> None:
+        if failure.node == self.host.name:
+            self.log.critical("a picture could not be saved")
+
+    def _is_due(self, origin: Origin) -> bool:
+        last_ns = self._last_ns.get(origin.source)
+        if last_ns is not None and abs(origin.time_ns - last_ns) < self.config.every_s * 1e9:
+            return False
+        if self.config.every_s:
+            self._last_ns[origin.source] = origin.time_ns
+        return True
+
+    def _save(self, drawn: NDArray[np.uint8], finding: Finding, caveat: str | None = None) -> None:
+        from PIL import Image
+
+        from dermaflow.imaging.drawing import captioned
+
+        origin = finding.origin
+        lines = [line for line in (headline(finding), *_details(finding), caveat) if line]
+        picture = Image.fromarray(captioned(drawn, lines, simulated=origin.simulated))
+        stem = f"{Path(origin.source).stem[:60]}_{origin.seq:06d}"
+        for copy in itertools.chain([""], (f"_{number}" for number in itertools.count(2))):
+            with suppress(FileExistsError), (self._folder / f"{stem}{copy}.jpg").open("xb") as file:
+                picture.save(file, "JPEG", quality=92, subsampling=0)
+                return
+
+
+def headline(finding: Finding) -> str:
+    """The referral comes first, and nothing that is not a clear `ok` may read as benign."""
+    if finding.refer is not None:
+        return "Refer" if finding.refer else "Below the referral threshold"
+    return {
+        "ok": "No referral advice",
+        "no_lesion": "No lesion found",
+        "uncertain": "Cannot tell",
+        "rejected": "Not scored",
+        "error": "Error",
+    }[finding.status]
+
+
+def _details(finding: Finding) -> list[str | None]:
+    if not finding.probabilities:
+        return [finding.reason]
+    ranked = sorted(finding.probabilities.items(), key=lambda item: -item[1])[:3]
+    scores = ", ".join(f"{name} {probability:.0%}" for name, probability in ranked)
+    if finding.malignancy is not None:
+        scores = f"Malignancy {finding.malignancy:.0%}. {scores}"
+    return [finding.reason, f"{scores}. These assume the training set's share of cancers."]

@@ -1,0 +1,189 @@
+"""The two ends of a link. A sender binds one ROUTER, and each reader connects a DEALER to it.
+
+A reader announces itself with an empty frame, and acknowledges each message by its number. The
+sender keeps a message until then, so it decides what is dropped, and can send again what a
+restarted reader never saw.
+"""
+
+import ctypes
+from collections import deque
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Literal
+
+import zmq
+
+from dermaflow.protocols.parcels import Header, Parcel
+
+Delivery = Literal["latest", "buffered", "lossless"]
+Socket = zmq.Socket[bytes]
+
+BUFFER_BYTES = 256 << 20
+"""What a `buffered` link may queue before it drops."""
+WINDOW_MESSAGES = 64
+WINDOW_BYTES = 4 << 20
+"""Past either window a sender awaits an acknowledgement, once two messages are in flight."""
+
+
+class Tally(ctypes.Structure):
+    """A link's counters. They lie in shared memory, and so outlive the processes at both ends."""
+
+    # Written by the sender.
+    sent: int
+    shed: int
+    depth: int
+    # Written by the reader.
+    position: int
+    received: int
+    attempts: int
+    """How often the message at `position` has been begun, or 0 once it is done with."""
+    # Written by the supervisor too, when it gives up on a node.
+    reader_gone: int
+    sender_gone: int
+
+    _fields_ = tuple((name, ctypes.c_int64) for name in __annotations__)
+
+    @property
+    def dropped(self) -> int:
+        if self.reader_gone:
+            return self.sent - self.received
+        # The reader learns of the sender's drops late, and alone knows what a dead sender lost.
+        return max(self.shed, self.position - self.received)
+
+
+class Outlet:
+    """The sender's end of one link."""
+
+    def __init__(self, router: Socket, name: bytes, delivery: Delivery, tally: Tally) -> None:
+        self._router = router
+        self._name = name
+        self._delivery = delivery
+        self._tally = tally
+        self._waiting: deque[Parcel] = deque()
+        self._in_flight: deque[Parcel] = deque()
+        self._queued_bytes = 0
+        self._flying_bytes = 0
+        self._connected = False
+
+    @property
+    def ready(self) -> bool:
+        return self._connected or bool(self._tally.reader_gone)
+
+    @property
+    def backed_up(self) -> bool:
+        """Whether the sender must take no more work for now."""
+        return self._delivery == "lossless" and bool(self._waiting) and not self.finished
+
+    @property
+    def finished(self) -> bool:
+        return bool(self._tally.reader_gone)
+
+    @property
+    def idle(self) -> bool:
+        return self.finished or not (self._waiting or self._in_flight)
+
+    def offer(self, parcel: Parcel) -> None:
+        """Sends, queues or drops the parcel. It never waits."""
+        self._tally.sent = parcel.seq
+        if self.finished:
+            return
+        if self._delivery == "latest" and not parcel.essential:
+            for stale in [waiting for waiting in self._waiting if not waiting.essential]:
+                self._waiting.remove(stale)
+                self._queued_bytes -= stale.size
+                self._tally.shed += 1
+        full = self._queued_bytes and self._queued_bytes + parcel.size > BUFFER_BYTES
+        if self._delivery == "buffered" and full and not parcel.essential:
+            self._tally.shed += 1
+            return
+        self._waiting.append(parcel)
+        self._queued_bytes += parcel.size
+        self._flush()
+
+    def hear(self, reply: bytes) -> None:
+        if reply:
+            acknowledged = int(reply)
+            while self._in_flight and self._is_settled(self._in_flight[0], acknowledged):
+                size = self._in_flight.popleft().size
+                self._queued_bytes -= size
+                self._flying_bytes -= size
+        else:
+            self._connected = True
+            self._waiting.extendleft(reversed(self._in_flight))
+            self._in_flight.clear()
+            self._flying_bytes = 0
+        self._flush()
+
+    def forget(self) -> None:
+        """Frees what is queued for a reader that is gone."""
+        self._waiting.clear()
+        self._in_flight.clear()
+        self._queued_bytes = self._flying_bytes = self._tally.depth = 0
+
+    @staticmethod
+    def _is_settled(parcel: Parcel, acknowledged: int) -> bool:
+        # The end is kept until the reader is gone, in case that reader is restarted first.
+        return parcel.seq <= acknowledged and parcel.mark != "end"
+
+    def _has_credit(self) -> bool:
+        flying = len(self._in_flight)
+        if self._delivery == "latest":
+            return flying == 0
+        return flying < 2 or (flying < WINDOW_MESSAGES and self._flying_bytes < WINDOW_BYTES)
+
+    def _flush(self) -> None:
+        while self._connected and self._waiting and (self._waiting[0].mark or self._has_credit()):
+            parcel = self._waiting.popleft()
+            self._router.send_multipart([self._name, *parcel.frames])
+            if parcel.mark != "step":
+                self._in_flight.append(parcel)
+                self._flying_bytes += parcel.size
+        self._tally.depth = len(self._waiting) + len(self._in_flight)
+
+
+class Inlet:
+    """The reader's end of one link."""
+
+    def __init__(self, context: zmq.Context[Socket], name: bytes, tally: Tally) -> None:
+        self.tally = tally
+        self.arrived: deque[tuple[Header, list[bytes]]] = deque()
+        self.socket = _socket(context, zmq.DEALER)
+        self.socket.routing_id = name
+        # Together these repeat the announcement to a sender that has been restarted.
+        self.socket.probe_router = 1
+        self.socket.immediate = 1
+        self.socket.reconnect_ivl = 20
+
+    def receive(self) -> None:
+        for header, *frames in waiting_at(self.socket):
+            self.arrived.append((Header.model_validate_json(header), frames))
+
+    def acknowledge(self) -> None:
+        # With no sender there is nobody to tell, and its successor starts afresh.
+        with suppress(zmq.Again):
+            self.socket.send(b"%d" % self.tally.position, zmq.DONTWAIT)
+
+    def close(self) -> None:
+        self.tally.reader_gone = 1
+        self.arrived.clear()
+        self.acknowledge()
+
+
+def bind_router(context: zmq.Context[Socket], address: str) -> Socket:
+    router = _socket(context, zmq.ROUTER)
+    router.router_handover = 1
+    router.bind(address)
+    return router
+
+
+def waiting_at(socket: Socket) -> Iterator[list[bytes]]:
+    with suppress(zmq.Again):
+        while True:
+            yield socket.recv_multipart(zmq.DONTWAIT)
+
+
+def _socket(context: zmq.Context[Socket], kind: int) -> Socket:
+    socket = context.socket(kind)
+    socket.linger = 100
+    socket.hwm = 0  # Credits bound the queues. ZeroMQ's own limit would drop without a word.
+    return socket

@@ -1,0 +1,6 @@
+"""The `dermaflow` command, for running from a checkout."""
+
+from dermaflow.cli.app import main
+
+if __name__ == "__main__":
+    main()

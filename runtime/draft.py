@@ -1,0 +1,206 @@
+"""A graph as it was written: a YAML file, with profiles and `--set` laid over it.
+
+Every value remembers where it came from, so that `Graph` can name the file and the key of a fault.
+"""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+import yaml
+
+from dermaflow.runtime.catalog import unknown
+
+MOST_BYTES = 1 << 20
+MOST_DEPTH = 16
+NODE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
+
+
+class GraphError(ValueError):
+    """One or more faults in a graph, each on a line as `where: key: problem`."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    value: Any
+    where: str
+    text: str | None = None
+    """A scalar as it was typed: a folder named 2024 or 007 is no number."""
+    folder: Path = Path()
+    """What a relative path starts from."""
+
+
+@dataclass
+class NodeDraft:
+    where: str
+    type: Entry | None = None
+    inputs: dict[str, Entry] = field(default_factory=dict)
+    settings: dict[str, Entry] = field(default_factory=dict)
+    from_profile: bool = False
+
+    def put(self, key: str, entry: Entry) -> None:
+        if key != "type":
+            self.settings[key] = entry
+            return
+        if self.type and self.type.value != entry.value:
+            self.settings.clear()
+        self.type, self.where = entry, entry.where
+
+
+@dataclass
+class Draft:
+    nodes: dict[str, NodeDraft] = field(default_factory=dict)
+    removed: set[str] = field(default_factory=set)
+    """Nodes that were taken out. Whatever cannot run without them goes too."""
+
+    @classmethod
+    def read(cls, file: Path) -> Self:
+        draft = cls()
+        draft._overlay(file, is_profile=False)
+        return draft
+
+    def apply_profile(self, file: Path) -> None:
+        """A node with a `type` is replaced, one without is adjusted, and `null` removes it."""
+        self._overlay(file, is_profile=True)
+
+    def add(self, name: str, body: Mapping[str, Any], where: str) -> None:
+        """Adds a node that is given as plain values."""
+        if name in self.nodes or not NODE_NAME.fullmatch(name):
+            raise GraphError(f"{where}: cannot add a node named {name!r}: the name is taken or bad")
+        node = self.nodes[name] = NodeDraft(where)
+        self.removed.discard(name)
+        for key, value in body.items():
+            if key == "inputs":
+                node.inputs = {port: Entry(feeds, where) for port, feeds in value.items()}
+            else:
+                node.put(key, Entry(value, where))
+
+    def remove(self, name: str) -> None:
+        self.nodes.pop(name, None)
+        self.removed.add(name)
+
+    def assign(self, assignment: str) -> None:
+        """Applies one `--set`: `node.key=value`, `node.inputs.port=other.port` or `node=null`."""
+        target, equals, text = assignment.partition("=")
+        where = f"--set {target}"
+        name, *keys = target.strip().split(".")
+        if not equals or not (keys or text == "null"):
+            raise GraphError(f"{where}: write it as node.key=value")
+        if keys == ["type"] and NODE_NAME.fullmatch(name) and name not in self.nodes:
+            self.add(name, {}, where)
+        if name not in self.nodes:
+            raise GraphError(f"{where}: {unknown('node', name, self.nodes)}")
+        node, value = self.nodes[name], _typed(text)
+        match keys:
+            case []:
+                self.remove(name)
+            case ["inputs", port]:
+                node.inputs[port] = Entry(value, where)
+            case [key]:
+                node.put(key, Entry(value, where, text))
+            case [key, inner]:
+                outer = node.settings[key].value if key in node.settings else {}
+                merged = (outer if isinstance(outer, dict) else {}) | {inner: value}
+                node.put(key, Entry(merged, where))
+            case _:
+                raise GraphError(f"{where}: give a setting this deep as {{key: value}}")
+
+    def _overlay(self, file: Path, *, is_profile: bool) -> None:
+        document = _Document(file)
+        for name, body in document.nodes():
+            where = document.where(body)
+            if not NODE_NAME.fullmatch(name):
+                raise GraphError(f"{where}: nodes.{name}: a name is letters, digits, _ and -")
+            if body.tag == "tag:yaml.org,2002:null" and is_profile:
+                # A camera's profile that takes out the simulated probe must spare a real one.
+                if not (name in self.nodes and self.nodes[name].from_profile):
+                    self.remove(name)
+                continue
+            keys = dict(document.items(body, f"nodes.{name}"))
+            node = self.nodes.setdefault(name, NodeDraft(where))
+            self.removed.discard(name)
+            if "type" in keys:
+                node.settings.clear()
+                node.from_profile = is_profile
+                node.put("type", document.entry(keys.pop("type")))
+            if "inputs" in keys:
+                feeds = document.items(keys.pop("inputs"), f"nodes.{name}.inputs")
+                node.inputs |= {port: document.entry(feed) for port, feed in feeds}
+            node.settings |= {key: document.entry(value) for key, value in keys.items()}
+
+
+class _Loader(yaml.SafeLoader):
+    """Refuses the two ways in which a small file becomes a huge structure."""
+
+    depth = 0
+
+    def compose_node(self, parent: yaml.Node | None, index: int) -> yaml.Node | None:
+        alias = self.check_event(yaml.AliasEvent)  # type: ignore[no-untyped-call]
+        if alias or self.depth >= MOST_DEPTH:
+            problem = "aliases are not supported" if alias else f"nested over {MOST_DEPTH} deep"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=self.get_mark())  # type: ignore[no-untyped-call]
+        self.depth += 1
+        node = super().compose_node(parent, index)
+        self.depth -= 1
+        return node
+
+
+class _Document:
+    """A YAML file, with its line numbers."""
+
+    def __init__(self, file: Path) -> None:
+        self._file = file
+        if file.stat().st_size > MOST_BYTES:
+            raise GraphError(f"{file}: a graph or profile may be {MOST_BYTES >> 20} MiB at most")
+        try:
+            self._loader = _Loader(file.read_bytes())
+            self._root = self._loader.get_single_node()
+        except yaml.YAMLError as error:
+            raise self._invalid(error) from error
+
+    def nodes(self) -> Iterator[tuple[str, yaml.Node]]:
+        top = dict(self.items(self._root, "the file")) if self._root else {}
+        for key in top.keys() - {"nodes"}:
+            raise GraphError(f"{self.where(top[key])}: {unknown('key', key, ['nodes'])}")
+        if not top:
+            raise GraphError(f"{self._file}: there is no `nodes:` in it")
+        return self.items(top["nodes"], "nodes")
+
+    def items(self, mapping: yaml.Node, name: str) -> Iterator[tuple[str, yaml.Node]]:
+        if not isinstance(mapping, yaml.MappingNode):
+            raise GraphError(f"{self.where(mapping)}: {name}: expected `key: value` pairs")
+        seen = set()
+        for key, value in mapping.value:
+            if str(key.value) in seen:
+                raise GraphError(f"{self.where(key)}: {name}.{key.value}: given twice")
+            seen.add(str(key.value))
+            yield str(key.value), value
+
+    def entry(self, node: yaml.Node) -> Entry:
+        try:
+            value = self._loader.construct_document(node)  # type: ignore[no-untyped-call]
+        except (yaml.YAMLError, ValueError) as error:
+            raise self._invalid(error) from error
+        text = node.value if isinstance(node, yaml.ScalarNode) else None
+        return Entry(value, self.where(node), text, self._file.parent)
+
+    def where(self, node: yaml.Node) -> str:
+        return f"{self._file}:{node.start_mark.line + 1}"
+
+    def _invalid(self, error: Exception) -> GraphError:
+        if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
+            line = error.problem_mark.line + 1
+            return GraphError(f"{self._file}:{line}: not valid YAML: {error.problem}")
+        return GraphError(f"{self._file}: not valid YAML: {str(error).splitlines()[0]}")
+
+
+def _typed(text: str) -> Any:
+    """A number, truth value, null or bracketed collection as such, and anything else as typed."""
+    with suppress(yaml.YAMLError, ValueError):
+        value = yaml.load(text, _Loader)
+        if text.startswith(("[", "{")) or (" " not in text and not isinstance(value, str | dict)):
+            return value
+    return text

@@ -1,0 +1,41 @@
+"""The private folder that holds a run's sockets and shared memory, and nothing that must last."""
+
+import fcntl
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+PREFIX = "dermaflow-"
+
+
+def base_folder() -> Path:
+    """Memory-backed where the system has such a place; short, as a socket's path must be."""
+    default = "/dev/shm" if Path("/dev/shm").is_dir() else tempfile.gettempdir()
+    return Path(os.environ.get("DERMAFLOW_RUN_DIR", default))
+
+
+@contextmanager
+def run_folder() -> Iterator[Path]:
+    """A new folder, locked while in use. Those that killed supervisors left are swept first."""
+    base = base_folder()
+    for abandoned in base.glob(f"{PREFIX}*/board"):
+        with suppress(OSError), _locked(abandoned.parent):
+            shutil.rmtree(abandoned.parent)
+    with ExitStack() as stack:
+        folder = Path(tempfile.mkdtemp(prefix=PREFIX, dir=base))
+        stack.enter_context(_locked(folder))
+        stack.callback(shutil.rmtree, folder, ignore_errors=True)
+        yield folder
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        yield
+    finally:
+        os.close(descriptor)

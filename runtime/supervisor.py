@@ -1,0 +1,234 @@
+"""Keeps one process alive for each node, until the streams have ended."""
+
+import signal
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from multiprocessing.connection import wait
+from pathlib import Path
+from typing import Literal
+
+from dermaflow.protocols.messages import Event
+from dermaflow.protocols.pool import Holds
+from dermaflow.runtime import process
+from dermaflow.runtime.board import Board
+from dermaflow.runtime.draft import GraphError
+from dermaflow.runtime.forkserver import STOP_SIGNALS, start_server
+from dermaflow.runtime.graph import Graph
+from dermaflow.runtime.journal import REPEAT_AFTER_S, Journal
+from dermaflow.runtime.member import Member, State
+from dermaflow.runtime.node import Run
+from dermaflow.runtime.run_folder import run_folder
+from dermaflow.runtime.wiring import Topology
+from dermaflow.runtime.worker import Plan
+
+ROUND_S = 0.25
+FIRST_BACK_OFF_S = 0.1
+MOST_FAILURES = 5
+"""Restarts in a row, each after twice the wait of the last, before a node is given up on."""
+HEALTHY_AFTER_S = 5.0
+"""A node that has been ready for this long has its earlier failures forgiven."""
+SUSPENDED_TIMEOUT_S = 1.0
+SLOW_TIMEOUT_S = 300.0
+"""The least time allowed for starting, and for one message when the run is not live."""
+DRAIN_TIMEOUT_S = 20.0
+
+
+class Supervisor:
+    def __init__(self, graph: Graph, out: Path, folder: Path) -> None:
+        self.graph = graph
+        self._topology = Topology(folder, list(graph.nodes), graph.links)
+        self._holds = Holds.create(folder, len(graph.nodes))
+        self._board = Board.create(folder, len(graph.nodes), len(graph.links))
+        (journal := folder / "journal").touch()
+        self._journal = Journal(journal)
+        self._run = Run(out.absolute(), graph.live, graph.as_written(), journal)
+        self.members = [
+            Member(number, spec, self._board.vitals[number])
+            for number, spec in enumerate(graph.nodes.values())
+        ]
+        self.links = list(zip(graph.links, self._board.tallies, strict=True))
+        self.interruptions = 0
+        self.flowing_s = 0.0
+        """How long ago every node had started."""
+        self._draining_s = 0.0
+        self._refusals: list[str] = []
+        self.alarms: list[Event] = []
+        self._next_alarm = [0.0] * len(self.links)
+        self._shed = [0] * len(self.links)
+
+    @property
+    def succeeded(self) -> bool:
+        return all(member.state == "finished" for member in self.members) and not self.alarms
+
+    @property
+    def errors(self) -> int:
+        return sum(member.vitals.errors for member in self.members)
+
+    @property
+    def stopping(self) -> bool:
+        return self._board.stopping
+
+    def supervise(self, on_round: Callable[[list[Event]], None], duration_s: float | None) -> None:
+        """Runs the graph to its end. The first interruption drains it, and a second kills it."""
+        for member in self.members:
+            self._launch(member)
+        last = time.monotonic()
+        while any(not member.outcome for member in self.members):
+            left_s = duration_s - self.flowing_s if duration_s else ROUND_S
+            wait([m.process.sentinel for m in self.members if m.process], self._pause_s(left_s))
+            # Time in which this process was itself suspended is held against nobody.
+            now = time.monotonic()
+            elapsed_s, last = min(now - last, 4 * ROUND_S), now
+            if self.flowing_s or all(m.state != "starting" for m in self.members):
+                self.flowing_s += elapsed_s
+            if self.interruptions or (duration_s and self.flowing_s >= duration_s):
+                self._board.stop()
+            for member in self.members:
+                self._tend(member, elapsed_s)
+            self._limit_draining(elapsed_s)
+            self._alarm_on_loss()
+            on_round(self._news())
+        if self._refusals:
+            raise GraphError("\n".join(self._refusals))
+
+    def kill_all(self) -> None:
+        for member in self.members:
+            if member.process:
+                member.process.kill()
+                member.process.join()
+                member.process = None
+            member.outcome = member.outcome or "failed"
+
+    def _pause_s(self, left_s: float) -> float:
+        if not self.flowing_s or any(m.state == "restarting" for m in self.members):
+            return 0.02
+        return left_s if 0 < left_s < ROUND_S else ROUND_S
+
+    def _launch(self, member: Member) -> None:
+        spec = member.spec
+        member.vitals.ready = 0
+        member.ready_s = member.silent_s = 0.0
+        member.process = process.launch(
+            Plan(
+                name=spec.name,
+                type=spec.type_name,
+                settings=spec.settings,
+                threads=spec.config.threads,
+                message_makers=self.graph.message_makers(),
+                topology=self._topology,
+                run=self._run,
+            )
+        )
+
+    def _tend(self, member: Member, elapsed_s: float) -> None:
+        if member.outcome:
+            return
+        if member.process is None:
+            if time.monotonic() >= member.restart_at:
+                self._holds.reclaim(member.number)
+                member.restarts += 1
+                self._launch(member)
+        elif (status := member.process.exitcode) is not None:
+            member.process.close()
+            member.process = None
+            self._after_exit(member, status)
+        elif self._is_hung(member, elapsed_s):
+            self._say(member, "warning", f"no heartbeat for {member.silent_s:.1f} s")
+            member.silent_s = 0.0
+            member.process.kill()
+
+    def _is_hung(self, member: Member, elapsed_s: float) -> bool:
+        if member.vitals.heartbeats != member.heartbeats:
+            member.heartbeats, member.silent_s = member.vitals.heartbeats, 0.0
+            member.ready_s += elapsed_s
+            return False
+        member.silent_s += elapsed_s
+        timeout_s = member.spec.config.timeout_s
+        if self.graph.live and member.silent_s > SUSPENDED_TIMEOUT_S and member.is_suspended:
+            return True
+        if self.graph.live and member.vitals.ready:
+            return member.silent_s > timeout_s
+        return member.silent_s > max(timeout_s, SLOW_TIMEOUT_S)
+
+    def _after_exit(self, member: Member, status: int) -> None:
+        if status == 0:
+            return self._retire(member, "finished")
+        if status == process.BAD_SETTING and not member.restarts and not member.vitals.handled:
+            self._board.stop()
+            return self._retire(member, "failed")
+        cause = f"was killed by {signal.Signals(-status).name}" if status < 0 else "crashed"
+        member.failures = 1 if member.ready_s > HEALTHY_AFTER_S else member.failures + 1
+        if not self.graph.live:
+            # Going on would give results that depend on when it died.
+            self._say(member, "alarm", f"{cause}, so the results stop short")
+            self._board.stop()
+        elif member.failures > MOST_FAILURES:
+            self._say(member, "alarm", f"{cause}, {member.failures} times in a row: GIVEN UP ON")
+        else:
+            back_off_s = FIRST_BACK_OFF_S * 2 ** (member.failures - 1)
+            self._say(member, "warning", f"{cause}: restarting it in {back_off_s:g} s")
+            member.restart_at = time.monotonic() + back_off_s
+            return None
+        return self._retire(member, "failed")
+
+    def _retire(self, member: Member, outcome: State) -> None:
+        member.outcome = outcome
+        self._holds.reclaim(member.number)
+        for link, tally in self.links:
+            tally.reader_gone |= link.reader == member.spec.name
+            tally.sender_gone |= link.sender == member.spec.name
+
+    def _limit_draining(self, elapsed_s: float) -> None:
+        self._draining_s += elapsed_s if self.stopping else 0
+        too_long = self._draining_s > (DRAIN_TIMEOUT_S if self.graph.live else SLOW_TIMEOUT_S)
+        if too_long or self.interruptions > 1:
+            for member in self.members:
+                if not member.outcome:
+                    self._say(member, "alarm", "had not finished, and was killed")
+            self.kill_all()
+            for member in self.members:
+                self._retire(member, member.state)
+
+    def _alarm_on_loss(self) -> None:
+        now = time.monotonic()
+        for number, (link, tally) in enumerate(self.links):
+            due = now >= self._next_alarm[number]
+            if link.delivery == "buffered" and tally.shed > self._shed[number] and due:
+                self._shed[number], self._next_alarm[number] = tally.shed, now + REPEAT_AFTER_S
+                reader = self.members[self._topology.nodes.index(link.reader)]
+                text = f"cannot keep up, and has lost {tally.shed} messages of {link.stream}"
+                self._say(reader, "alarm", text)
+
+    def _say(self, member: Member, kind: Literal["warning", "alarm"], text: str) -> None:
+        now_ns = self._run.now_ns()
+        self._journal.write(Event(time_ns=now_ns, node=member.spec.name, kind=kind, text=text))
+
+    def _news(self) -> list[Event]:
+        events = self._journal.news()
+        for event in events:
+            if event.kind == "alarm":
+                self.alarms.append(event)
+            elif event.kind == "refusal":
+                spec = self.graph.nodes[event.node]
+                self._refusals.append(spec.fault(str(event.facts["key"]), event.text))
+        return [event for event in events if event.kind not in ("facts", "refusal")]
+
+
+@contextmanager
+def supervised(graph: Graph, out: Path) -> Iterator[Supervisor]:
+    """A supervisor for `graph`. On leaving, no process, socket or shared memory remains."""
+    start_server()
+    with run_folder() as folder:
+        supervisor = Supervisor(graph, out, folder)
+
+        def interrupt(*_: object) -> None:
+            supervisor.interruptions += 1
+
+        handlers = {number: signal.signal(number, interrupt) for number in STOP_SIGNALS}
+        try:
+            yield supervisor
+        finally:
+            supervisor.kill_all()
+            for number, handler in handlers.items():
+                signal.signal(number, handler)

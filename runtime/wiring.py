@@ -1,0 +1,119 @@
+"""One node's end of all its links: what it sends goes out, and what has arrived is at hand."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import zmq
+
+from dermaflow.protocols import Message
+from dermaflow.protocols.links import Inlet, Outlet, Tally, bind_router, waiting_at
+from dermaflow.protocols.parcels import Mark, pack, pack_mark
+from dermaflow.protocols.pool import Pool
+from dermaflow.runtime.graph import Link
+
+
+@dataclass(frozen=True)
+class Topology:
+    folder: Path
+    nodes: list[str]
+    links: list[Link]
+
+    def address(self, node: str) -> str:
+        return f"ipc://{self.folder}/{self.nodes.index(node)}.sock"
+
+
+@dataclass(frozen=True)
+class Feeder:
+    """A link into this node."""
+
+    link: Link
+    inlet: Inlet
+    sender: int
+
+
+class Wiring:
+    def __init__(self, node: str, topology: Topology, tallies: list[Tally]) -> None:
+        self._topology = topology
+        self.pool = Pool(topology.folder, topology.nodes.index(node), len(topology.nodes))
+        self._context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
+        self._router = bind_router(self._context, topology.address(node))
+        self._poller = zmq.Poller()
+        self._poller.register(self._router, zmq.POLLIN)
+        self._outlets: dict[bytes, tuple[Link, Outlet]] = {}
+        self._by_port: dict[str, list[tuple[Link, Outlet]]] = {}
+        self._last_seq: dict[str, int] = {}
+        self.feeders: list[Feeder] = []
+        for number, (link, tally) in enumerate(zip(topology.links, tallies, strict=True)):
+            name = b"link-%d" % number
+            if link.sender == node:
+                end = self._outlets[name] = link, Outlet(self._router, name, link.delivery, tally)
+                self._by_port.setdefault(link.output, []).append(end)
+                self._last_seq[link.output] = max(tally.sent, self._last_seq.get(link.output, 0))
+            if link.reader == node:
+                inlet = Inlet(self._context, name, tally)
+                self.feeders.append(Feeder(link, inlet, topology.nodes.index(link.sender)))
+        self._inlets = {feeder.inlet.socket: feeder.inlet for feeder in self.feeders}
+
+    def connect(self) -> None:
+        """Tells the senders that this node is ready."""
+        for feeder in self.feeders:
+            feeder.inlet.socket.connect(self._topology.address(feeder.link.sender))
+            self._poller.register(feeder.inlet.socket, zmq.POLLIN)
+
+    def exchange(self, wait_s: float) -> None:
+        """Takes in whatever has arrived, waiting up to `wait_s` for the first of it."""
+        self.pool.collect()
+        for socket, _ in self._poller.poll(round(wait_s * 1000)):
+            if socket is self._router:
+                self.hear_readers()
+            else:
+                self._inlets[socket].receive()
+
+    def hear_readers(self) -> None:
+        for name, reply in waiting_at(self._router):
+            self._outlets[name][1].hear(reply)
+
+    def is_wired(self, port: str) -> bool:
+        return port in self._by_port
+
+    def send(self, port: str, message: Message) -> None:
+        if not (ends := self._by_port.get(port)):
+            return
+        seq = self._last_seq[port] + 1
+        # Holds may only move downstream, and a control link may point the other way.
+        parcel = pack(message, seq, self.pool, inline=any(link.control for link, _ in ends))
+        self._last_seq[port] = seq
+        for _, outlet in ends:
+            outlet.offer(parcel)
+        # Heard only now, a reader that has become free gets this message and not an older one.
+        self.hear_readers()
+
+    def mark(self, mark: Mark) -> None:
+        for link, outlet in self._outlets.values():
+            if not link.control:
+                outlet.offer(pack_mark(mark, self._last_seq[link.output]))
+
+    def forget_gone_readers(self) -> None:
+        for _, outlet in self._outlets.values():
+            if outlet.finished:
+                outlet.forget()
+
+    @property
+    def readers_ready(self) -> bool:
+        return all(outlet.ready for outlet in self._data_outlets())
+
+    @property
+    def backed_up(self) -> bool:
+        return any(outlet.backed_up for outlet in self._data_outlets())
+
+    @property
+    def delivered(self) -> bool:
+        """After the end mark: whether every reader has all that it will ever take."""
+        return all(outlet.idle for _, outlet in self._outlets.values())
+
+    def close(self) -> None:
+        self._context.destroy()
+
+    def _data_outlets(self) -> Iterator[Outlet]:
+        return (outlet for link, outlet in self._outlets.values() if not link.control)

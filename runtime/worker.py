@@ -1,0 +1,263 @@
+"""Runs one node: feeds it its messages, and is its way to everything outside its process."""
+
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import JsonValue
+
+from dermaflow.protocols import Failure, Finding, Message
+from dermaflow.protocols.messages import Event
+from dermaflow.protocols.parcels import Header, unpack
+from dermaflow.runtime.board import STATUSES, Board
+from dermaflow.runtime.catalog import find_type
+from dermaflow.runtime.dispatch import Dispatcher, Stop
+from dermaflow.runtime.journal import Journal
+from dermaflow.runtime.node import Run, Source
+from dermaflow.runtime.wiring import Feeder, Topology, Wiring
+
+TICK_S = 0.25
+
+
+@dataclass(frozen=True)
+class Plan:
+    """All that a process needs to know to run its node."""
+
+    name: str
+    type: str
+    settings: dict[str, Any]
+    threads: int
+    message_makers: list[str]
+    topology: Topology
+    run: Run
+
+
+class Worker:
+    """The `Host` of a node in a graph."""
+
+    def __init__(self, plan: Plan, board: Board, journal: Journal) -> None:
+        self.name = plan.name
+        self.run = plan.run
+        self.sender = ""
+        self._board = board
+        self._journal = journal
+        self._vitals = board.vitals[plan.topology.nodes.index(plan.name)]
+        self._wiring = Wiring(plan.name, plan.topology, board.tallies)
+        self.senders = {feeder.link.stream: feeder.link.kind for feeder in self._wiring.feeders}
+        self.restarts = self._wiring.pool.life
+        for maker in plan.message_makers:
+            find_type(maker)
+        cls = find_type(plan.type)
+        self._node = cls(cls.Config(**plan.settings), self)
+        self._dispatcher = Dispatcher(self._node)
+        self._data = [feeder for feeder in self._wiring.feeders if not feeder.link.control]
+        self._controls = [feeder for feeder in self._wiring.feeders if feeder.link.control]
+        self._acquiring = False
+        self._stopped = False
+        self._awake_since = time.perf_counter()
+        self._next_tick = 0.0
+
+    def work(self) -> None:
+        self._node.start()
+        self._vitals.ready = 1
+        try:
+            # Readiness spreads upstream, so a source starts only when all below it can take work.
+            if not self.restarts:
+                self._wait_until(lambda: self._wiring.readers_ready)
+            self._wiring.connect()
+            if isinstance(self._node, Source):
+                self._acquire(self._node)
+            elif self.run.live:
+                self._handle_as_they_come()
+            else:
+                self._handle_in_steps()
+        finally:
+            self._stopped = True
+            self._node.stop()
+        for feeder in self._wiring.feeders:
+            feeder.inlet.close()
+        self._wiring.mark("end")
+        self._wait_until(lambda: self._wiring.delivered)
+        self._wiring.close()
+
+    def _acquire(self, source: Source) -> None:
+        self._acquiring = True
+        self._awake_since = time.perf_counter()
+        with suppress(Stop):
+            self.sleep(0)
+            source.acquire()
+        self._acquiring = False
+
+    def _handle_as_they_come(self) -> None:
+        def can_work() -> bool:
+            return not self._wiring.backed_up and any(map(_has_news, self._data))
+
+        while self._has_open_input():
+            self._wait_until(can_work)
+            for feeder in filter(_has_news, self._data):
+                self._take(feeder)
+
+    def _handle_in_steps(self) -> None:
+        """Handles all that one message of the source gave rise to, input by input, then the next.
+
+        The order of events then depends on the data alone, never on which process was quicker.
+        """
+        while self._has_open_input():
+            for feeder in self._data:
+                in_step = not feeder.inlet.tally.reader_gone
+                while in_step:
+                    self._wait_until(partial(_has_news, feeder))
+                    in_step = self._take(feeder)
+            if self._has_open_input():
+                self._end_step()
+
+    def _end_step(self) -> None:
+        self._vitals.steps += 1
+        self._wiring.mark("step")
+        self._wait_until(lambda: not self._wiring.backed_up)
+
+    def _has_open_input(self) -> bool:
+        return not all(feeder.inlet.tally.reader_gone for feeder in self._data)
+
+    def _wait_until(self, condition: Callable[[], bool]) -> None:
+        self._serve(0)
+        while not condition():
+            self._serve(TICK_S)
+
+    def _serve(self, wait_s: float) -> None:
+        """Does what cannot wait for the node: heartbeat, acknowledgements, commands, ticks."""
+        self._vitals.heartbeats += 1
+        self._wiring.exchange(wait_s)
+        if self._stopped:
+            return
+        for feeder in self._controls:
+            while feeder.inlet.arrived:
+                self._take(feeder)
+        if (now := time.monotonic()) >= self._next_tick:
+            self._next_tick = now + TICK_S * 0.9
+            self._wiring.forget_gone_readers()
+            self._node.tick()
+
+    def _take(self, feeder: Feeder) -> bool:
+        """Deals with the next arrival on a link. False if that was a mark, not a message."""
+        inlet, tally = feeder.inlet, feeder.inlet.tally
+        self.sender = feeder.link.stream
+        given_up = Header(seq=tally.sent, mark="end"), []
+        header, frames = inlet.arrived.popleft() if inlet.arrived else given_up
+        if header.mark == "end":
+            self._note_gap(header.seq - tally.position)
+            inlet.close()
+        if header.mark:
+            return False
+        # After a restart the sender repeats what it had no answer to.
+        died_with_it = header.seq == tally.position and tally.attempts
+        if header.seq > tally.position or died_with_it:
+            message = self._open(feeder, header, frames)
+            if not died_with_it:
+                self._note_gap(header.seq - tally.position - (message is not None))
+                tally.attempts, tally.position = 0, header.seq
+                tally.received += message is not None
+            if message is not None:
+                self._handle(feeder, message)
+        inlet.acknowledge()
+        return True
+
+    def _open(self, feeder: Feeder, header: Header, frames: list[bytes]) -> Message | None:
+        try:
+            return unpack(header, frames, self._wiring.pool, feeder.sender)
+        except ValueError:
+            self._node.log.critical("dropped an invalid %s from %s", header.kind, self.sender)
+            return None
+
+    def _note_gap(self, count: int) -> None:
+        if count > 0:
+            self._node.on_gap(count)
+
+    def _handle(self, feeder: Feeder, message: Message) -> None:
+        tally = feeder.inlet.tally
+        tally.attempts += 1
+        allowed = 2 if message.essential else 1
+        began, unmatched = time.perf_counter(), self._dispatcher.unmatched
+        if tally.attempts <= allowed:
+            try:
+                self._dispatcher.deliver(feeder.link.input, message)
+            except Exception as error:
+                self._report(message, error)
+        elif tally.attempts == allowed + 1:
+            self._fail(message, f"skipped: {self.name} stopped while working on it")
+        tally.attempts = 0
+        self._vitals.unmatched += self._dispatcher.unmatched - unmatched
+        if not self._acquiring:
+            self._count(began)
+
+    def _report(self, message: Message, error: Exception) -> None:
+        if isinstance(error, ValueError | OSError):
+            # The reason may name a patient's file, so it goes to the results and not to the log.
+            self._node.log.warning("could not handle a frame (%s)", type(error).__name__)
+            self._fail(message, str(error))
+        else:
+            self._node.log.exception("could not handle a frame")
+            self._fail(message, f"{self.name} failed: {error!r}")
+
+    def _fail(self, message: Message, reason: str) -> None:
+        self._vitals.errors += 1
+        self._node.on_failure(
+            Failure(
+                origin=message.origin,
+                node=self.name,
+                reason=reason,
+                failed_modality=message.modality,
+            )
+        )
+
+    def _count(self, began: float) -> None:
+        self._vitals.handled += 1
+        self._vitals.processing.observe(time.perf_counter() - began)
+
+    # What follows is the node's side: see `Host`.
+
+    def is_wired(self, port: str) -> bool:
+        return self._wiring.is_wired(port)
+
+    def borrow(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
+        return self._wiring.pool.borrow(shape, dtype)
+
+    def send(self, port: str, message: Message) -> None:
+        self._wiring.send(port, message)
+        if isinstance(message, Finding):
+            self._vitals.findings[STATUSES.index(message.status)] += 1
+            self._vitals.simulated |= message.origin.simulated
+            if self.run.live:
+                self._vitals.latency.observe((self.run.now_ns() - message.origin.time_ns) / 1e9)
+        if self._acquiring:
+            self._count(self._awake_since)
+            self._vitals.errors += isinstance(message, Failure)
+            if not self.run.live:
+                self._end_step()
+            self.sleep(0)
+
+    def sleep(self, seconds: float) -> None:
+        until = time.monotonic() + seconds
+        self._serve(0)
+        while (left := until - time.monotonic()) > 0.0005 and not self._board.stopping:
+            self._serve(min(left, TICK_S))
+        if self._board.stopping:
+            raise Stop
+        self._awake_since = time.perf_counter()
+
+    def describe(self, facts: Mapping[str, JsonValue]) -> None:
+        event = Event(time_ns=self.run.now_ns(), node=self.name, kind="facts", facts=dict(facts))
+        self._journal.write(event)
+
+    def expect(self, count: int) -> None:
+        self._vitals.steps_expected = self._vitals.steps + count
+
+
+def _has_news(feeder: Feeder) -> bool:
+    tally = feeder.inlet.tally
+    return not tally.reader_gone and bool(feeder.inlet.arrived or tally.sender_gone)

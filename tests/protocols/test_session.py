@@ -1,0 +1,135 @@
+import json
+import random
+import subprocess
+import sys
+import time
+
+import h5py
+import numpy as np
+import pytest
+
+from dermaflow.protocols import Origin, Scan
+from dermaflow.protocols.session import Session, SessionError, SessionWriter
+from dermaflow.protocols.session.layout import Manifest
+from dermaflow.protocols.session.recovery import recover_session
+
+MANIFEST = Manifest(id="a", program_version="0", streams={"probe.scans": "Scan"}, graph={})
+
+
+def scan(seq):
+    samples = np.random.default_rng(seq).integers(-999, 999, (300 + seq % 7, 201), np.int16)
+    return Scan(origin=Origin(source="probe", seq=seq, time_ns=seq * 10**8), samples=samples)
+
+
+def record(path, count, **options):
+    with SessionWriter(path, MANIFEST, **options) as writer:
+        for seq in range(count):
+            writer.write("probe.scans", scan(seq))
+    return path
+
+
+def numbers(session, **selection):
+    """The scans' numbers, each having been compared with what was written."""
+    found = [message for _, message in session.messages(**selection)]
+    assert all(np.array_equal(each.samples, scan(each.origin.seq).samples) for each in found)
+    return [each.origin.seq for each in found]
+
+
+def test_parts_read_as_one_and_a_range_is_half_open(tmp_path):
+    with Session(record(tmp_path / "s[1].h5", 20, part_bytes=500_000)) as session:
+        assert len(session.parts) == 5
+        assert session.closed
+        assert numbers(session) == list(range(20))
+        assert numbers(session, from_s=0.3, to_s=0.6) == [3, 4, 5]
+
+
+@pytest.mark.parametrize("lost", [2, 5])
+def test_a_missing_part_is_noticed(tmp_path, lost):
+    path = record(tmp_path / "s.h5", 20, part_bytes=500_000)
+    (tmp_path / f"s.part{lost}.h5").unlink()
+    with Session(path) as session:
+        assert session.missing_parts == [lost]
+
+
+def test_an_existing_file_is_never_touched(tmp_path):
+    (path := tmp_path / "s.h5").write_text("precious")
+    with pytest.raises(FileExistsError):
+        record(path, 1)
+    assert path.read_text() == "precious"
+
+
+def test_plain_h5py_reads_it_as_the_manual_says_and_only_its_owner_may(tmp_path):
+    path = record(tmp_path / "s.h5", 3)
+    assert path.stat().st_mode & 0o077 == 0
+    with h5py.File(path) as file:
+        row = file["index"][2]
+        text = file["json"][row["json_at"] :][: row["json_size"]].tobytes()
+        contents, message = map(json.loads, text.splitlines())
+        [layout] = contents["arrays"]
+        data = file["arrays"][row["arrays_at"] : row["arrays_at"] + row["arrays_size"]]
+    assert message["origin"]["seq"] == 2
+    assert np.array_equal(data.view(layout["dtype"]).reshape(layout["shape"]), scan(2).samples)
+
+
+def test_a_killed_writer_loses_nothing_that_it_had_written(tmp_path):
+    chance = random.Random(0)
+    for attempt in range(5):
+        path = tmp_path / f"{attempt}.h5"
+        with subprocess.Popen([sys.executable, __file__, path], stdout=subprocess.PIPE) as writer:
+            writer.stdout.readline()
+            time.sleep(chance.uniform(0, 0.1))
+            writer.kill()
+            confirmed = 1 + len(writer.stdout.readlines())
+        before = path.read_bytes()
+        with Session(path) as session:
+            found = numbers(session)
+            assert not session.closed
+        assert found == list(range(len(found)))
+        assert len(found) >= confirmed
+        out = tmp_path / f"whole-{attempt}.h5"
+        assert recover_session(path, out) == (len(found), 0)
+        with h5py.File(out) as plain:
+            assert len(plain["index"]) == len(found) + 1
+        assert path.read_bytes() == before
+
+
+def test_one_flipped_bit_is_found_and_costs_one_message(tmp_path, dermaflow):
+    path = record(tmp_path / "s.h5", 4)
+    assert dermaflow("session", "verify", path).returncode == 0
+    content = bytearray(path.read_bytes())
+    content[content.index(scan(2).samples.tobytes()[:64]) + 99] ^= 4
+    path.write_bytes(content)
+    verified = dermaflow("session", "verify", path)
+    assert (verified.returncode, verified.stdout) == (1, f"{path}: row 2 is damaged\n")
+    assert dermaflow("session", "recover", path, "--out", "r.h5").returncode == 0
+    with Session(tmp_path / "r.h5") as session:
+        assert (numbers(session), session.dropped("probe.scans")) == ([0, 1, 3], 1)
+
+
+def test_a_session_cannot_lead_to_another_file(tmp_path):
+    other, path = record(tmp_path / "other.h5", 1), record(tmp_path / "s.h5", 1)
+    with h5py.File(path, "r+") as file:
+        del file["arrays"]
+        file["arrays"] = h5py.ExternalLink(other, "arrays")
+    with pytest.raises(SessionError, match="/arrays is not as dermaflow writes it"):
+        Session(path)
+
+
+def test_other_files_are_refused_by_name(tmp_path):
+    (tmp_path / "text.h5").write_text("hello")
+    h5py.File(tmp_path / "other.h5", "w").close()
+    with h5py.File(record(tmp_path / "newer.h5", 1), "r+") as file:
+        file.attrs["version"] = 99
+    causes = {"text": "not an HDF5", "other": "not a dermaflow", "newer": "99", "no": "no file"}
+    for name, cause in causes.items():
+        with pytest.raises(SessionError, match=cause):
+            Session(tmp_path / f"{name}.h5")
+
+
+if __name__ == "__main__":
+    from pathlib import Path
+
+    with SessionWriter(Path(sys.argv[1]), MANIFEST) as victim:
+        for number in range(5000):
+            victim.write("probe.scans", scan(number))
+            print(flush=True)

@@ -1,0 +1,150 @@
+"""Small nodes, some of them ill-behaved, for graphs to name as `subjects.py:Class`."""
+
+import json
+import os
+import signal
+import time
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from dermaflow.protocols import Command, Frame, Message
+from dermaflow.runtime import Control, Input, Join, Node, Output, SettingError, Settings, Source
+
+
+class Turn(Command):
+    level: int
+
+
+class Counter(Source):
+    """Frames in which every byte is the frame's number, so a torn or reused slot shows."""
+
+    class Config(Settings):
+        count: int = 50
+        fps: float = 200
+        side: int = 256
+
+    frames = Output(Frame)
+    turns = Control(Turn)
+    level = 0
+
+    def acquire(self):
+        for _, _ in zip(range(self.config.count), self.pace(self.config.fps), strict=False):
+            origin = self.origin()
+            pixels = self.frames.borrow((self.config.side, self.config.side, 3))
+            pixels[:] = origin.seq % 256
+            self.frames.send(Frame(origin=origin, pixels=pixels, mm_per_pixel=self.level))
+
+    def on_turns(self, turn):
+        self.level = turn.level
+
+
+class Relay(Node):
+    """Passes frames on by handle, with one mishap."""
+
+    class Config(Settings):
+        at: int = -1
+        mishap: Literal["raise", "die", "hang", "skip"] = "raise"
+        delay_s: float = 0
+        stillborn: bool = False
+        refuse: bool = False
+
+    frames = Input(Frame, delivery="buffered")
+    out = Output(Frame)
+
+    def start(self):
+        if self.config.refuse:
+            raise SettingError("refuse", "told to")
+        if self.config.stillborn:
+            raise RuntimeError("never starts")
+
+    def on_frames(self, frame):
+        time.sleep(self.config.delay_s)
+        if frame.origin.seq == self.config.at:
+            match self.config.mishap:
+                case "raise":
+                    raise ValueError("a bad frame")
+                case "die":
+                    os.kill(os.getpid(), signal.SIGKILL)
+                case "hang":
+                    time.sleep(600)
+                case "skip":
+                    return
+        self.out.send(frame)
+
+
+class Witness(Node):
+    """Logs what arrives to NAME.log, and whether it was whole."""
+
+    class Config(Settings):
+        delay_s: float = 0
+        start_s: float = 0
+        keep: bool = False
+
+    frames = Input(Frame, delivery="buffered", many=True)
+
+    def start(self):
+        time.sleep(self.config.start_s)
+        self.host.run.out.mkdir(exist_ok=True)
+        self.kept = []
+        self.write(pid=os.getpid(), threads=os.environ["OMP_NUM_THREADS"])
+
+    def on_frames(self, frame):
+        time.sleep(self.config.delay_s)
+        if self.config.keep:
+            self.kept.append(frame)
+        whole = all(is_whole(each) for each in (frame, *self.kept))
+        self.write(seq=frame.origin.seq, whole=whole, sender=self.sender, level=frame.mm_per_pixel)
+
+    def on_failure(self, failure):
+        self.write(failed=failure.origin.seq, reason=failure.reason)
+
+    def on_gap(self, count):
+        self.write(gap=count)
+
+    def write(self, **line):
+        with Path(self.host.run.out, f"{self.host.name}.log").open("a") as log:
+            log.write(json.dumps(line) + "\n")
+
+
+class Newest(Witness):
+    frames = Input(Frame, delivery="latest")
+
+
+class Patient(Witness):
+    frames = Input(Frame, delivery="lossless")
+
+
+class Pair(Witness):
+    frames = Input(Frame, delivery="buffered")
+    others = Input(Frame, delivery="buffered")
+    both = Join(frames, others)
+
+    def on_both(self, frame, other):
+        self.write(seq=frame.origin.seq, whole=frame.origin == other.origin)
+
+
+class Knob(Node):
+    """Sends one command upstream."""
+
+    frames = Input(Frame)
+    turns = Output(Turn)
+    done = False
+
+    def on_frames(self, frame):
+        if not self.done:
+            self.done = True
+            self.turns.send(Turn(origin=frame.origin, level=7))
+
+
+class Anything(Node):
+    messages = Input(Message)
+    out = Output(Frame)
+
+    def on_messages(self, message):
+        pass
+
+
+def is_whole(frame):
+    return not frame.pixels.flags.writeable and bool(np.all(frame.pixels == frame.origin.seq % 256))
