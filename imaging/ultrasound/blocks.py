@@ -8,6 +8,11 @@ import numpy as np
 
 from dermaflow.imaging.ultrasound.echoes import Floats, Grey, Mask
 
+GRID = 48
+MIN_SPREAD = 16.0
+"""Grey levels. Keeps the speckle of an even picture from being stretched into contrast."""
+SUSPICIOUS = 1.75
+
 
 def dct_activity(pixels: Grey, block: int) -> Floats:
     """The mean magnitude of each block's DCT, less its DC term (the paper's feature)."""
@@ -33,14 +38,29 @@ def published_map(pixels: Grey, block: int) -> Mask:
 
 
 def suspicion(pixels: Grey, block: int) -> Floats:
-    """How much darker each block is than the tissue at its depth."""
-    level = cv2.GaussianBlur(block_means(pixels, block), (0, 0), 1)
-    return cast(Floats, (np.median(level, axis=1, keepdims=True) - level) / (level.std() + 1e-3))
+    """How far each block lies below brighter tissue on both sides, in standard deviations.
+
+    Only its own depth is compared, so water, attenuation and the noise floor score nothing.
+    A block that also has brighter tissue above and below it scores up to twice as much.
+    """
+    level = cv2.resize(pixels, (GRID, GRID), interpolation=cv2.INTER_AREA).astype(np.float32)
+    level /= max(float(level.std()), MIN_SPREAD)
+    cv2.GaussianBlur(level, (0, 0), 0.7, dst=level)
+
+    def rim(axis: int) -> Floats:
+        before = np.maximum.accumulate(level, axis)
+        after = np.flip(np.maximum.accumulate(np.flip(level, axis), axis), axis)
+        return cast(Floats, np.minimum(before, after))
+
+    flanks = rim(1)
+    hollow = cv2.GaussianBlur(flanks + np.minimum(flanks, rim(0)) - 2 * level, (0, 0), 1.5)
+    size = -(-pixels.shape[1] // block), -(-pixels.shape[0] // block)
+    return cast(Floats, cv2.resize(hollow, size))
 
 
 def echo_poor_map(pixels: Grey, block: int) -> Mask:
     """The default map where there is no skin to measure. It may be empty."""
-    return suspicion(pixels, block) > 0.6
+    return suspicion(pixels, block) > SUSPICIOUS
 
 
 def covered_blocks(mask: Grey, shape: tuple[int, ...], block: int) -> Mask:

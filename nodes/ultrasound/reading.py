@@ -8,11 +8,11 @@ from pathlib import Path
 
 from dermaflow.imaging.files import PICTURE_SUFFIXES, VIDEO_SUFFIXES
 from dermaflow.imaging.ultrasound.echoes import Echoes
-from dermaflow.imaging.ultrasound.formats import arrays, metaimage, raw, ultrasonix
+from dermaflow.imaging.ultrasound.formats import arrays, clarius, metaimage, raw, ultrasonix
 from dermaflow.nodes.ultrasound.settings import ScanSettings
 from dermaflow.protocols import Origin, Scan
 
-__all__ = ["ScanSettings", "is_companion", "is_scan_file", "read_scans"]
+__all__ = ["ScanSettings", "is_companion", "is_scan_file", "parts", "read_scans"]
 
 ULTRASONIX = {".rf", ".crf", ".drf"}
 METAIMAGE = {".mha", ".mhd"}
@@ -50,6 +50,16 @@ def is_companion(path: Path) -> bool:
     )
 
 
+def parts(path: Path) -> list[Path]:
+    """The file, and the companion that is read with it, whether or not that exists."""
+    suffix = path.suffix.lower()
+    if suffix == ".mhd" and (name := _data_file(path)):
+        return [path, path.parent / name]
+    if suffix in CLARIUS:
+        return [path, path.with_name(clarius.sidecar_name(path.name))]
+    return [path]
+
+
 def read_scans(path: Path, settings: ScanSettings, origin: Callable[[], Origin]) -> Iterator[Scan]:
     """Reads a frame at a time. Raises ValueError or OSError, naming the cause."""
     if path.stat().st_size == 0:
@@ -77,8 +87,6 @@ def _read(path: Path, settings: ScanSettings) -> Iterator[Echoes]:
     if suffix in ULTRASONIX:
         return ultrasonix.read(path)
     if suffix in CLARIUS | {".tar"}:
-        from dermaflow.imaging.ultrasound.formats import clarius
-
         return clarius.read_tar(path) if suffix == ".tar" else clarius.read(path)
     raise ValueError(
         "not a known ultrasound format; for raw binary, describe the layout with `samples` "
@@ -96,9 +104,11 @@ def _is_dicom(path: Path) -> bool:
 
 
 @lru_cache(maxsize=8)
-def _data_files(folder: Path, modified_ns: int) -> set[str]:
-    names = set()
-    for header in folder.glob("*.[mM][hH][dD]"):
-        with suppress(ValueError, OSError), header.open("rb") as file:
-            names.add(metaimage.read_header(file)["ElementDataFile"])
-    return names
+def _data_files(folder: Path, modified_ns: int) -> set[str | None]:
+    return set(map(_data_file, folder.glob("*.[mM][hH][dD]")))
+
+
+def _data_file(header: Path) -> str | None:
+    with suppress(ValueError, OSError), header.open("rb") as file:
+        return metaimage.read_header(file)["ElementDataFile"]
+    return None

@@ -35,7 +35,7 @@ class DopplerError(ValueError):
 
 
 def read(path: Path) -> Iterator[Echoes]:
-    sidecar = path.with_name(_sidecar_name(path.name))
+    sidecar = path.with_name(sidecar_name(path.name))
     with path.open("rb") as file:
         text = sidecar.read_text("latin-1") if sidecar.is_file() else ""
         yield from _frames(file, path.name, path.stat().st_size, text)
@@ -62,7 +62,7 @@ def _first_readable(
     archive: tarfile.TarFile, members: dict[str, tarfile.TarInfo], forms: list[str]
 ) -> Iterator[Echoes]:
     for name in forms:
-        beside = members.get(_sidecar_name(name))
+        beside = members.get(sidecar_name(name))
         sidecar = archive.extractfile(beside) if beside else None
         text = sidecar.read(MAX_SIDECAR_BYTES).decode("latin-1") if sidecar else ""
         if file := archive.extractfile(name):
@@ -116,7 +116,7 @@ def _repeats_pulses(iq: NDArray[Any]) -> bool:
     return any(jumps[pulses - 1 :: pulses].mean() > 2 * typical for pulses in range(4, 33))
 
 
-def _sidecar_name(name: str) -> str:
+def sidecar_name(name: str) -> str:
     return RAW_NAME.sub(r"\1", name) + ".yml"
 
 
