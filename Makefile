@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
-FOLDERS := cli config imaging models nodes protocols runtime training
+FOLDERS := cli clinic config console imaging models nodes protocols runtime training
 
 .PHONY: demo test lint typed bench
 

@@ -48,12 +48,8 @@ def analyze(
 
     def build(ports: dict[type, str]) -> Graph:
         draft = graphs.adjust(graphs.read_graph(graph), profile, None, pictures)
-        draft.add("files", {"type": "session.archive", "paths": paths}, "analyze")
-        graphs.remove_recorders(draft)
         _prefer_quality_to_pace(draft)
-        graphs.adjust(draft, None, assignments)
-        _inherit_settings(draft)
-        graphs.replace_sources(draft, ports, keep="files")
+        _read_files(graphs.adjust(draft, None, assignments), paths, ports)
         return Graph(draft, live=False)
 
     out = out or default_out()
@@ -85,17 +81,23 @@ def _prefer_quality_to_pace(draft: "Draft") -> None:
             node.settings.setdefault(key, Entry(value, "analyze"))
 
 
-def _inherit_settings(draft: "Draft") -> None:
-    """What is set on a device, such as a scanner's layout, applies to its files too."""
+def _read_files(draft: "Draft", paths: list[Path], ports: dict[type, str]) -> None:
+    """Puts one reader of files in place of the devices. What was set on them applies to it."""
     from dermaflow.cli import graphs
+    from dermaflow.nodes.session.archive import Archive
+    from dermaflow.runtime import Output, Source
 
-    devices = graphs.sources(draft)
-    reader = devices.pop("files")
-    for name, device in devices.items():
-        device_only = device.Config.model_fields.keys() - reader.Config.model_fields.keys()
-        for key, entry in draft.nodes[name].settings.items():
-            if key not in device_only:
-                draft.nodes["files"].settings.setdefault(key, entry)
+    taken_out = graphs.take_out_live_nodes(draft)
+    draft.add("files", {"type": "session.archive", "paths": paths}, "analyze")
+    for name, (cls, device) in taken_out.items():
+        if issubclass(cls, Source):
+            kinds = {f"{name}.{port}": output.kind for port, output in cls.ports(Output).items()}
+            graphs.rewire(
+                draft, {feed: ports[kind] for feed, kind in kinds.items() if kind in ports}
+            )
+            device_only = cls.Config.model_fields.keys() - Archive.Config.model_fields.keys()
+            shared = {key: e for key, e in device.settings.items() if key not in device_only}
+            draft.nodes["files"].settings |= shared
 
 
 def _why_nothing(paths: list[Path]) -> str:

@@ -4,14 +4,17 @@ import sys
 
 from typer import Typer, echo
 
-from dermaflow.cli import session
+from dermaflow.cli import bands, session
 from dermaflow.cli.analyze import analyze
+from dermaflow.cli.calibrate import calibrate
 from dermaflow.cli.check import check
 from dermaflow.cli.devices import devices
+from dermaflow.cli.enhance import enhance
 from dermaflow.cli.evaluate import evaluate
 from dermaflow.cli.nodes import nodes
 from dermaflow.cli.replay import replay
 from dermaflow.cli.run import run
+from dermaflow.cli.spectra import spectra
 from dermaflow.cli.train import train
 
 HELP = """Dermoscopy and skin ultrasound at the bedside, as a graph of processes.
@@ -33,9 +36,22 @@ app = Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (run, replay, analyze, check, nodes, devices, train, evaluate):
+for command in (
+    run,
+    replay,
+    analyze,
+    check,
+    nodes,
+    devices,
+    enhance,
+    calibrate,
+    spectra,
+    train,
+    evaluate,
+):
     app.command()(command)
 app.add_typer(session.app, name="session")
+app.add_typer(bands.app, name="bands")
 
 
 def main() -> None:

@@ -1,5 +1,6 @@
 """Runs a graph in a terminal: the status while it runs, and the summary after."""
 
+import os
 from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import datetime
@@ -9,6 +10,7 @@ from rich.console import Console
 
 from dermaflow.cli.status import StatusDisplay, summary
 from dermaflow.runtime.graph import Graph
+from dermaflow.runtime.places import recordings_folder
 from dermaflow.runtime.supervisor import supervised
 
 
@@ -21,7 +23,7 @@ class Outcome:
 
 
 def default_out() -> Path:
-    return Path("recordings", f"{datetime.now():%Y-%m-%d-%H%M%S}")
+    return recordings_folder() / f"{datetime.now():%Y-%m-%d-%H%M%S}-{os.getpid()}"
 
 
 def execute(

@@ -1,14 +1,14 @@
 """Builds the graph that a command runs, from files, options and, for a replay, the session."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from dermaflow import config
 from dermaflow.protocols import Command, Finding
-from dermaflow.runtime import Output, Source
+from dermaflow.runtime import Node
 from dermaflow.runtime.catalog import find_type, unknown
-from dermaflow.runtime.draft import Draft, Entry, GraphError
+from dermaflow.runtime.draft import Draft, Entry, GraphError, NodeDraft
 from dermaflow.runtime.graph import Graph, type_of
 
 SHIPPED = Path(config.__file__).parent
@@ -41,53 +41,39 @@ def adjust(
 
 
 def add_recorder(draft: Draft, path: Path, assignments: list[str] | None) -> None:
-    """Records what cannot be computed again (captures and commands) and what was shown."""
+    """Records what cannot be computed again, such as captures and commands, and the findings."""
+    graph = Graph(draft)
+    replayed = {link.stream for link in graph.links if not graph.nodes[link.reader].cls.live_only}
     streams = [
         f"{name}.{port}"
-        for name, spec in Graph(draft).nodes.items()
+        for name, spec in graph.nodes.items()
         for port, kind in spec.outputs.items()
-        if spec.is_source or issubclass(kind, Command | Finding)
+        if spec.is_source
+        or issubclass(kind, Command | Finding)
+        or (spec.cls.live_only and f"{name}.{port}" in replayed)
     ]
     body = {"type": "session.recorder", "path": path, "inputs": {"streams": streams}}
     draft.add("recorder", body, "--record")
     adjust(draft, None, assignments)
 
 
-def sources(draft: Draft) -> dict[str, type[Source]]:
-    found = {}
-    for name, node in draft.nodes.items():
-        try:
-            cls = find_type(type_of(node))
-        except ValueError:
-            continue  # `Graph` will report it, with the rest.
-        if issubclass(cls, Source):
-            found[name] = cls
-    return found
+def take_out_live_nodes(draft: Draft) -> dict[str, tuple[type[Node], NodeDraft]]:
+    """Removes the devices and whatever else deals with the outside, and returns them."""
+    taken = {}
+    for name, node in list(draft.nodes.items()):
+        with suppress(ValueError):  # `Graph` will report an unknown type, with any other fault.
+            if (cls := find_type(type_of(node))).live_only:
+                taken[name] = cls, node
+                draft.remove(name)
+    return taken
 
 
-def rewire(draft: Draft, new_feed: Callable[[str], str | None]) -> None:
-    """Gives each input the feed that `new_feed` names in place of its own, if it names one."""
+def rewire(draft: Draft, new_feeds: Mapping[str, str]) -> set[str]:
+    """Puts new feeds in place of old, and returns the old ones that some input had."""
+    replaced = set()
     for node in draft.nodes.values():
         for port, entry in node.inputs.items():
-            feeds: list[Any] = entry.value if isinstance(entry.value, list) else [entry.value]
-            rewired = [new_feed(str(feed)) or feed for feed in feeds if feed is not None]
+            replaced |= new_feeds.keys() & set(entry.as_names())
+            rewired = [new_feeds.get(feed, feed) for feed in entry.as_names()]
             node.inputs[port] = Entry(rewired, entry.where)
-
-
-def replace_sources(draft: Draft, by_kind: dict[type, str], keep: str) -> None:
-    """Feeds the graph from the outputs in `by_kind`, and takes out every source but `keep`."""
-    replaced = {name: cls for name, cls in sources(draft).items() if name != keep}
-    feeds = {
-        f"{name}.{port}": by_kind.get(output.kind)
-        for name, cls in replaced.items()
-        for port, output in cls.ports(Output).items()
-    }
-    rewire(draft, feeds.get)
-    for name in replaced:
-        draft.remove(name)
-
-
-def remove_recorders(draft: Draft) -> None:
-    for name, node in list(draft.nodes.items()):
-        if node.type and node.type.value == "session.recorder":
-            draft.remove(name)
+    return replaced

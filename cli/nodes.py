@@ -44,8 +44,8 @@ def _ports(node: "type[Node]") -> "Table":
     table = _table("port", "direction", "message", "delivery")
     for name, port in node.inputs().items():
         direction = "control" if isinstance(port, Control) else "input"
-        notes = [port.delivery, *["optional"] * port.optional, *["many"] * port.many]
-        table.add_row(name, direction, port.kind.__name__, ", ".join(notes))
+        delivery = port.delivery + (", optional" if port.optional else "")
+        table.add_row(name, direction, port.kind.__name__, delivery)
     for name, output in node.ports(Output).items():
         table.add_row(name, "output", output.kind.__name__)
     return table

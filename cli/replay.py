@@ -47,7 +47,6 @@ def replay(
 
     from dermaflow.cli import graphs
     from dermaflow.cli.execute import execute
-    from dermaflow.protocols import Finding, Message
     from dermaflow.protocols.session import Session
     from dermaflow.runtime.graph import Graph
 
@@ -60,14 +59,13 @@ def replay(
                 "lost, make a session of the rest with `dermaflow session recover`"
             )
     draft = graphs.read_graph(graph) if graph else _recorded_graph(manifest.graph, session)
-    graphs.remove_recorders(draft)
     graphs.adjust(draft, profile, assignments, pictures)
-    streams = [
-        name
-        for name, kind in manifest.streams.items()
-        if name in (stream or [name]) and not issubclass(Message.kinds.get(kind, Message), Finding)
-    ]
-    _feed_from_replay(draft, streams)
+    graphs.take_out_live_nodes(draft)
+    # What the graph does not compute for itself comes from the session.
+    offered = [name for name in stream or manifest.streams if name.split(".")[0] not in draft.nodes]
+    streams = sorted(graphs.rewire(draft, {name: f"replay.{name}" for name in offered}))
+    if not streams:
+        raise ValueError(f"the graph reads none of {', '.join(stream or manifest.streams)}")
     settings = {"speed": speed, "from_s": from_s, "to_s": to_s, "loop": loop, "streams": streams}
     draft.add("replay", {"type": "session.replay", "path": session, **settings}, "replay")
     outcome = execute(Graph(draft, live=False), out, duration_s=duration, metrics_port=metrics_port)
@@ -81,7 +79,7 @@ def _recorded_graph(graph: dict[str, Any], session: Path) -> "Draft":
 
     draft = Draft()
     for name, body in graph["nodes"].items():
-        if name in graph["sources"]:
+        if name in graph["live_only"]:
             draft.remove(name)
         elif is_built_in(body["type"]):
             draft.add(name, body, f"{session} (its recorded graph; --graph gives another)")
@@ -91,19 +89,3 @@ def _recorded_graph(graph: dict[str, Any], session: Path) -> "Draft":
                 "Code is never run on a session's word: name a graph with --graph"
             )
     return draft
-
-
-def _feed_from_replay(draft: "Draft", streams: list[str]) -> None:
-    from dermaflow.cli import graphs
-
-    read: set[str] = set()
-
-    def replayed(feed: str) -> str | None:
-        read.add(feed)
-        return f"replay.{feed}" if feed in streams else None
-
-    graphs.rewire(draft, replayed)
-    if not read & set(streams):
-        raise ValueError(f"the graph reads none of the streams to be played: {', '.join(streams)}")
-    for name in graphs.sources(draft):
-        draft.remove(name)

@@ -8,6 +8,7 @@ from dermaflow.protocols.dermoscopy import (
     Quality,
     SetMode,
 )
+from dermaflow.protocols.exams import Exam, ExamState, Verdict
 from dermaflow.protocols.messages import Command, Failure, Finding, Message, Origin, Record
 from dermaflow.protocols.ultrasound import BMode, Scan, Sonogram
 
@@ -16,6 +17,8 @@ __all__ = [
     "Command",
     "Detection",
     "EnhancedFrame",
+    "Exam",
+    "ExamState",
     "Failure",
     "Finding",
     "Frame",
@@ -27,4 +30,5 @@ __all__ = [
     "Scan",
     "SetMode",
     "Sonogram",
+    "Verdict",
 ]

@@ -32,8 +32,8 @@ class Frame(Message):
     @classmethod
     def of(cls, frame: "Frame", **fields: Any) -> Self:
         """`frame` with `fields` added or changed. Its pixels go along by handle, uncopied."""
-        kept = {name: getattr(frame, name) for name in Frame.model_fields if name != "encoded"}
-        return cls(**kept | fields)
+        kept = {name: getattr(frame, name) for name in Frame.model_fields}
+        return cls(**kept | ({"encoded": None} if "pixels" in fields else {}) | fields)
 
 
 class EncodedFrame(Message):
@@ -43,6 +43,7 @@ class EncodedFrame(Message):
 
     encoded: Bytes
     mm_per_pixel: float | None = None
+    quality: Quality | None = None
     pixels_digest: str
     """XXH3 of the pixels that the graph saw, which shows that decoding gives the same again."""
 

@@ -1,17 +1,27 @@
 """What every message has in common, and the messages that belong to no one modality."""
 
-from typing import Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 Modality = Literal["dermoscopy", "ultrasound"]
 Status = Literal["ok", "no_lesion", "uncertain", "rejected", "error"]
+EXAM_ID = r"[0-9]{8}-[0-9]{6}-[0-9a-f]{6}"
+ExamId = Annotated[str, Field(pattern=f"^{EXAM_ID}$")]
 
 
 class Record(BaseModel):
     """A frozen value: a message, or a part of one."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+
+class Subject(Record):
+    """Whose a frame is. It names an exam and never a patient, so results may carry it."""
+
+    exam: ExamId
+    lesion: int | None = None
+    capture: int | None = None
 
 
 class Origin(Record):
@@ -26,6 +36,12 @@ class Origin(Record):
     simulated: bool = False
     file: str | None = None
     """The file it was read from, if any."""
+    subject: Subject | None = None
+    """Set on a capture. Any other frame's subject is found from its time: see `Timeline`."""
+
+    @property
+    def is_capture(self) -> bool:
+        return bool(self.subject and self.subject.capture)
 
 
 class Event(Record):
@@ -61,7 +77,7 @@ class Message(Record):
     @property
     def essential(self) -> bool:
         """Whether every link must deliver this message, whatever its delivery."""
-        return False
+        return self.origin.is_capture
 
 
 class Command(Message):

@@ -32,6 +32,11 @@ class Entry:
     folder: Path = Path()
     """What a relative path starts from."""
 
+    def as_names(self) -> list[str]:
+        """One name, a list of them, or none."""
+        values = self.value if isinstance(self.value, list) else [self.value]
+        return list(dict.fromkeys(str(value) for value in values if value is not None))
+
 
 @dataclass
 class NodeDraft:
@@ -137,11 +142,11 @@ class _Loader(yaml.SafeLoader):
 
     depth = 0
 
-    def compose_node(self, parent: yaml.Node | None, index: int) -> yaml.Node | None:
-        alias = self.check_event(yaml.AliasEvent)  # type: ignore[no-untyped-call]
+    def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
+        alias = self.check_event(yaml.AliasEvent)
         if alias or self.depth >= MOST_DEPTH:
             problem = "aliases are not supported" if alias else f"nested over {MOST_DEPTH} deep"
-            raise yaml.MarkedYAMLError(problem=problem, problem_mark=self.get_mark())  # type: ignore[no-untyped-call]
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=self.get_mark())
         self.depth += 1
         node = super().compose_node(parent, index)
         self.depth -= 1
@@ -181,7 +186,7 @@ class _Document:
 
     def entry(self, node: yaml.Node) -> Entry:
         try:
-            value = self._loader.construct_document(node)  # type: ignore[no-untyped-call]
+            value = self._loader.construct_document(node)
         except (yaml.YAMLError, ValueError) as error:
             raise self._invalid(error) from error
         text = node.value if isinstance(node, yaml.ScalarNode) else None

@@ -83,7 +83,8 @@ class Graph:
         }
         for link in self.links:
             nodes[link.reader]["inputs"].setdefault(link.input, []).append(link.stream)
-        return {"nodes": nodes, "sources": [n for n, spec in self.nodes.items() if spec.is_source]}
+        live_only = [name for name, spec in self.nodes.items() if spec.cls.live_only]
+        return {"nodes": nodes, "live_only": live_only}
 
     def message_makers(self) -> list[str]:
         """The types whose modules define messages of their own, which any reader may meet."""
@@ -116,9 +117,8 @@ class Graph:
         return None
 
     def _feeds(self, entry: Entry | None) -> list[str]:
-        value = entry.value if entry and entry.value is not None else []
-        feeds = map(str, value if isinstance(value, list) else [value])
-        return [feed for feed in dict.fromkeys(feeds) if feed.split(".")[0] not in self._removed]
+        feeds = entry.as_names() if entry else []
+        return [feed for feed in feeds if feed.split(".")[0] not in self._removed]
 
     def _prune(self) -> None:
         """Takes out the nodes that have lost what they work on to a removed node."""
@@ -147,8 +147,6 @@ class Graph:
             problems = [self._mismatch(feed, port.kind) for feed in feeds]
             if not feeds and not port.optional:
                 problems.append(f"missing: wire it to an output of {port.kind.__name__}")
-            if len(feeds) > 1 and not port.many:
-                problems.append(f"takes one output, not {len(feeds)}")
             if not hasattr(spec.cls, handler := f"on_{joined.get(name, name)}"):
                 problems.append(f"{spec.cls.__name__} has no method {handler}")
             if any(problems):

@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
@@ -83,6 +83,9 @@ class Harness:
 
     def describe(self, facts: Mapping[str, JsonValue]) -> None:
         self.facts.update(facts)
+
+    def call_soon(self, work: Callable[[], None]) -> None:
+        work()
 
     def expect(self, count: int) -> None:
         pass

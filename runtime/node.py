@@ -3,7 +3,7 @@
 import logging
 import os
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Protocol, TypeVar
@@ -12,10 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
-from dermaflow.protocols import Command, Failure, Message, Origin
+from dermaflow.protocols import Command, Failure, Message, Origin, Record
 from dermaflow.runtime.ports import Input, Join, Output, Port
 
 P = TypeVar("P", bound=Port)
+R = TypeVar("R", bound=Record)
 
 
 class Settings(BaseModel):
@@ -53,8 +54,13 @@ class Run:
     live: bool = True
     """False under `replay` and `analyze`, where nothing is dropped and the order is fixed."""
     graph: dict[str, Any] = field(default_factory=dict)
-    journal: Path | None = None
+    folder: Path | None = None
+    """The run's private folder, which is gone when the run ends."""
     epoch_ns: int = field(default_factory=lambda: time.time_ns() - time.monotonic_ns())
+
+    @property
+    def journal(self) -> Path | None:
+        return self.folder and self.folder / "journal"
 
     def now_ns(self) -> int:
         """Wall-clock time that keeps its pace when the system clock is set."""
@@ -87,6 +93,7 @@ class Host(Protocol):
     def sleep(self, seconds: float) -> None: ...
     def describe(self, facts: Mapping[str, JsonValue]) -> None: ...
     def expect(self, count: int) -> None: ...
+    def call_soon(self, work: Callable[[], None]) -> None: ...
 
 
 class Node:
@@ -100,11 +107,18 @@ class Node:
 
     config: Any
     """The node's `Config`. Annotate it again in a subclass to have it type-checked."""
+    simulated: ClassVar[bool] = False
+    live_only: ClassVar[bool] = False
+    """True for a node that deals with the outside: a device, a person, a store or a server.
+
+    `replay` and `analyze` leave it out, and a session stands in for what it sent.
+    """
 
     def __init__(self, config: Settings, host: Host) -> None:
         self.config = config
         self.host = host
         self.log = logging.getLogger(f"dermaflow.{host.name}")
+        self._seq = -1
 
     @classmethod
     def check(cls, config: Any, feeds: Mapping[str, list[Feed]]) -> None:
@@ -127,6 +141,35 @@ class Node:
 
     def on_gap(self, count: int) -> None:
         """Called when `count` messages from `sender` never arrived."""
+
+    def origin(self, file: Path | None = None) -> Origin:
+        """The origin of a capture or command made now."""
+        self._seq += 1
+        return Origin(
+            source=self.host.name,
+            restarts=self.host.restarts,
+            seq=self._seq,
+            time_ns=self.host.run.now_ns(),
+            simulated=self.simulated,
+            file=printable(file) if file else None,
+        )
+
+    def call_soon(self, work: Callable[[], None]) -> None:
+        """Has `work` done between messages. Other threads may call only this method."""
+        self.host.call_soon(work)
+
+    def remember(self, state: Record) -> None:
+        """Keeps a small state, without arrays, for `recall` after a restart in the same run."""
+        if folder := self.host.run.folder:
+            nascent = folder / f"{self.host.name}.nascent"
+            nascent.write_text(state.model_dump_json(), encoding="utf-8")
+            nascent.replace(nascent.with_suffix(".json"))
+
+    def recall(self, kind: type[R]) -> R | None:
+        folder = self.host.run.folder
+        if folder and (path := folder / f"{self.host.name}.json").exists():
+            return kind.model_validate_json(path.read_bytes())
+        return None
 
     def describe(self, **facts: JsonValue) -> None:
         """Puts facts on record with the run: a device's real settings, a model's hash."""
@@ -167,26 +210,10 @@ class Source(Node):
     cleaning up that a source needs. One of them must be called every `timeout_s`.
     """
 
-    simulated: ClassVar[bool] = False
-
-    def __init__(self, config: Settings, host: Host) -> None:
-        super().__init__(config, host)
-        self._seq = -1
+    live_only = True
 
     def acquire(self) -> None:
         raise NotImplementedError(f"{type(self).__name__} has no acquire method")
-
-    def origin(self, file: Path | None = None) -> Origin:
-        """The origin of a capture made now."""
-        self._seq += 1
-        return Origin(
-            source=self.host.name,
-            restarts=self.host.restarts,
-            seq=self._seq,
-            time_ns=self.host.run.now_ns(),
-            simulated=self.simulated,
-            file=printable(file) if file else None,
-        )
 
     def fail(self, origin: Origin, error: Exception) -> None:
         """Reports one capture as unreadable. The stream goes on."""

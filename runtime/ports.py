@@ -28,21 +28,20 @@ class Input(Port):
 
     `delivery` says what happens when the node falls behind: `latest` keeps only the newest,
     `buffered` keeps everything up to a byte budget, and `lossless` makes the sender wait.
+    Several outputs may be wired to one input: each is a link of its own.
     """
 
     kind: type[Message]
     _: KW_ONLY
     delivery: Delivery = "latest"
     optional: bool = False
-    many: bool = False
-    """Whether several outputs may be wired to it. `Node.sender` tells them apart."""
 
 
 class Control(Input):
     """An optional input for commands. It may point upstream, and never drops."""
 
     def __init__(self, kind: type[Command]) -> None:
-        super().__init__(kind, delivery="buffered", optional=True, many=True)
+        super().__init__(kind, delivery="buffered", optional=True)
 
 
 class Join(Port):

@@ -3,11 +3,12 @@
 import gc
 
 import dermaflow.runtime.process  # noqa: F401
-from dermaflow.protocols import Message
+from dermaflow.protocols import Message, Record
 from dermaflow.protocols.messages import Event
 from dermaflow.protocols.parcels import Header
 
-for model in (Event, Header, *Message.kinds.values()):
+MODELS: list[type[Record]] = [Event, Header, *Message.kinds.values()]
+for model in MODELS:
     model.model_rebuild()
 # A node's collector would otherwise write to these objects, and so copy the pages they lie in.
 gc.freeze()

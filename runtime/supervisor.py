@@ -42,7 +42,7 @@ class Supervisor:
         self._board = Board.create(folder, len(graph.nodes), len(graph.links))
         (journal := folder / "journal").touch()
         self._journal = Journal(journal)
-        self._run = Run(out.absolute(), graph.live, graph.as_written(), journal)
+        self._run = Run(out.absolute(), graph.live, graph.as_written(), folder)
         self.members = [
             Member(number, spec, self._board.vitals[number])
             for number, spec in enumerate(graph.nodes.values())

@@ -1,6 +1,8 @@
 """One node's end of all its links: what it sends goes out, and what has arrived is at hand."""
 
+import socket
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -40,6 +42,9 @@ class Wiring:
         self._router = bind_router(self._context, topology.address(node))
         self._poller = zmq.Poller()
         self._poller.register(self._router, zmq.POLLIN)
+        self._bell, self._bell_pull = socket.socketpair()
+        self._bell_pull.setblocking(False)
+        self._poller.register(self._bell.fileno(), zmq.POLLIN)
         self._outlets: dict[bytes, tuple[Link, Outlet]] = {}
         self._by_port: dict[str, list[tuple[Link, Outlet]]] = {}
         self._last_seq: dict[str, int] = {}
@@ -64,11 +69,18 @@ class Wiring:
     def exchange(self, wait_s: float) -> None:
         """Takes in whatever has arrived, waiting up to `wait_s` for the first of it."""
         self.pool.collect()
-        for socket, _ in self._poller.poll(round(wait_s * 1000)):
-            if socket is self._router:
+        for ready, _ in self._poller.poll(round(wait_s * 1000)):
+            if ready is self._router:
                 self.hear_readers()
+            elif ready in self._inlets:
+                self._inlets[ready].receive()
             else:
-                self._inlets[socket].receive()
+                self._bell.recv(4096)
+
+    def wake(self) -> None:
+        """Ends the wait in `exchange`, from any thread."""
+        with suppress(BlockingIOError):
+            self._bell_pull.send(b"!")
 
     def hear_readers(self) -> None:
         for name, reply in waiting_at(self._router):

@@ -1,6 +1,7 @@
 """Runs one node: feeds it its messages, and is its way to everything outside its process."""
 
 import time
+from collections import deque
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -57,6 +58,7 @@ class Worker:
         self._dispatcher = Dispatcher(self._node)
         self._data = [feeder for feeder in self._wiring.feeders if not feeder.link.control]
         self._controls = [feeder for feeder in self._wiring.feeders if feeder.link.control]
+        self._errands: deque[Callable[[], None]] = deque()
         self._acquiring = False
         self._stopped = False
         self._awake_since = time.perf_counter()
@@ -135,6 +137,8 @@ class Worker:
         self._wiring.exchange(wait_s)
         if self._stopped:
             return
+        while self._errands:
+            self._errands.popleft()()
         for feeder in self._controls:
             while feeder.inlet.arrived:
                 self._take(feeder)
@@ -147,8 +151,9 @@ class Worker:
         """Deals with the next arrival on a link. False if that was a mark, not a message."""
         inlet, tally = feeder.inlet, feeder.inlet.tally
         self.sender = feeder.link.stream
-        given_up = Header(seq=tally.sent, mark="end"), []
-        header, frames = inlet.arrived.popleft() if inlet.arrived else given_up
+        if not inlet.arrived:  # The supervisor has given up on the sender.
+            inlet.arrived.append((Header(seq=tally.sent, mark="end"), []))
+        header, frames = inlet.arrived.popleft()
         if header.mark == "end":
             self._note_gap(header.seq - tally.position)
             inlet.close()
@@ -232,7 +237,7 @@ class Worker:
         if isinstance(message, Finding):
             self._vitals.findings[STATUSES.index(message.status)] += 1
             self._vitals.simulated |= message.origin.simulated
-            if self.run.live:
+            if self.run.live and not message.origin.subject:
                 self._vitals.latency.observe((self.run.now_ns() - message.origin.time_ns) / 1e9)
         if self._acquiring:
             self._count(self._awake_since)
@@ -253,6 +258,10 @@ class Worker:
     def describe(self, facts: Mapping[str, JsonValue]) -> None:
         event = Event(time_ns=self.run.now_ns(), node=self.name, kind="facts", facts=dict(facts))
         self._journal.write(event)
+
+    def call_soon(self, work: Callable[[], None]) -> None:
+        self._errands.append(work)
+        self._wiring.wake()
 
     def expect(self, count: int) -> None:
         self._vitals.steps_expected = self._vitals.steps + count

@@ -102,10 +102,11 @@ class Program:
 
 
 @pytest.fixture
-def run_dir(monkeypatch):
+def run_dir(monkeypatch, tmp_path):
     """Where this test's graphs keep sockets and shared memory. It must be empty afterwards."""
     with tempfile.TemporaryDirectory(dir="/dev/shm" if Path("/dev/shm").is_dir() else None) as path:
         monkeypatch.setenv("DERMAFLOW_RUN_DIR", path)
+        monkeypatch.setenv("DERMAFLOW_RECORDINGS", str(tmp_path / "recordings"))
         yield Path(path)
         assert list(Path(path).iterdir()) == []
 

@@ -82,7 +82,7 @@ class Witness(Node):
         start_s: float = 0
         keep: bool = False
 
-    frames = Input(Frame, delivery="buffered", many=True)
+    frames = Input(Frame, delivery="buffered")
 
     def start(self):
         time.sleep(self.config.start_s)

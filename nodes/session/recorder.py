@@ -1,12 +1,11 @@
 import shutil
 import uuid
 from collections import Counter
-from importlib.metadata import version
 from pathlib import Path
 
 from pydantic import Field
 
-from dermaflow.nodes.session.encoding import as_delivered
+from dermaflow.clinic.encoding import as_delivered
 from dermaflow.protocols import Failure, Message
 from dermaflow.protocols.messages import Event
 from dermaflow.runtime import Input, Node, SettingError, Settings
@@ -15,6 +14,8 @@ from dermaflow.runtime.journal import Journal
 
 class Recorder(Node):
     """Writes its inputs to a session, with the graph, the devices' settings and every loss."""
+
+    live_only = True
 
     class Config(Settings):
         path: Path
@@ -27,7 +28,7 @@ class Recorder(Node):
         """As for any node, but long: a slow disk is better waited for."""
 
     config: Config
-    streams = Input(Message, delivery="buffered", many=True)
+    streams = Input(Message, delivery="buffered")
 
     def start(self) -> None:
         from dermaflow.protocols.session import SessionWriter
@@ -36,7 +37,6 @@ class Recorder(Node):
         run, path = self.host.run, self.config.path
         manifest = Manifest(
             id=str(uuid.uuid5(uuid.NAMESPACE_URL, f"{path}#{run.epoch_ns}")),
-            program_version=version("dermaflow"),
             streams=self.host.senders,
             graph=run.graph,
         )
@@ -79,7 +79,8 @@ class Recorder(Node):
         while self._missed:
             self._note_gap(*self._missed.popitem())
         for event in self._journal.news() if self._journal else []:
-            self._session.note(event)
+            if event.kind != "info":  # For the terminal only: the console's address is a secret.
+                self._session.note(event)
 
     def stop(self) -> None:
         self.tick()

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field, PositiveFloat
 
-from dermaflow.nodes.session.encoding import as_sent
+from dermaflow.clinic.encoding import as_sent
 from dermaflow.protocols import Failure, Message, Origin
 from dermaflow.runtime import SettingError, Settings, Source
 

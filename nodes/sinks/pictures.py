@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
+from dermaflow.clinic.words import PRIOR, headline
 from dermaflow.protocols import BMode, Detection, Failure, Finding, Frame, Origin, Sonogram
 from dermaflow.runtime import Input, Join, Node, Settings
 
@@ -69,19 +70,6 @@ class Pictures(Node):
                 return
 
 
-def headline(finding: Finding) -> str:
-    """The referral comes first, and nothing that is not a clear `ok` may read as benign."""
-    if finding.refer is not None:
-        return "Refer" if finding.refer else "Below the referral threshold"
-    return {
-        "ok": "No referral advice",
-        "no_lesion": "No lesion found",
-        "uncertain": "Cannot tell",
-        "rejected": "Not scored",
-        "error": "Error",
-    }[finding.status]
-
-
 def _details(finding: Finding) -> list[str | None]:
     if not finding.probabilities:
         return [finding.reason]
@@ -89,4 +77,4 @@ def _details(finding: Finding) -> list[str | None]:
     scores = ", ".join(f"{name} {probability:.0%}" for name, probability in ranked)
     if finding.malignancy is not None:
         scores = f"Malignancy {finding.malignancy:.0%}. {scores}"
-    return [finding.reason, f"{scores}. These assume the training set's share of cancers."]
+    return [finding.reason, scores, PRIOR]

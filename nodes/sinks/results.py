@@ -1,9 +1,11 @@
 import itertools
 import json
 from datetime import UTC, datetime
+from io import FileIO
 from typing import Any
 
-from dermaflow.protocols import Failure, Finding, Origin
+from dermaflow.clinic.timeline import Timeline
+from dermaflow.protocols import ExamState, Failure, Finding, Origin, Verdict
 from dermaflow.protocols.arrays import array_fields
 from dermaflow.protocols.messages import Modality
 from dermaflow.runtime import Input, Node, SettingError
@@ -11,54 +13,84 @@ from dermaflow.runtime import Input, Node, SettingError
 BLANK: dict[str, Any] = {
     **dict.fromkeys(["status", "reason", "probabilities", "malignancy", "refer", "box"]),
     "detections": [],
-    **dict.fromkeys(["model", "exam", "lesion", "shape", "lesions"]),
+    **dict.fromkeys(["model", "shape", "lesions"]),
 }
 """Every line has these fields, whichever modality it is of."""
 
 
 class Results(Node):
-    """Writes one JSON line for each finding to NAME.jsonl in the run's --out folder."""
+    """Writes a JSON line for each frame's finding to NAME.jsonl in the run's --out folder.
 
-    findings = Input(Finding, delivery="buffered", many=True)
+    Verdicts on lesions go to verdicts.jsonl, where the last line about a lesion stands.
+    """
+
+    findings = Input(Finding, delivery="buffered")
+    verdicts = Input(Verdict, delivery="buffered", optional=True)
+    exam = Input(ExamState, delivery="buffered", optional=True)
 
     def start(self) -> None:
-        path = self.host.run.out / f"{self.host.name}.jsonl"
+        self._timeline = self.recall(Timeline) or Timeline()
+        self._files: dict[str, FileIO] = {}
         try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            if not self.host.restarts and path.exists() and path.stat().st_size:
-                older = (path.with_suffix(f".{number}.jsonl") for number in itertools.count(1))
-                kept = path.rename(next(name for name in older if not name.exists()))
-                self.log.info("the earlier results are now in %s", kept.name)
-            # Unbuffered, so that each line is one write: whole, or not there, after a kill.
-            self._file = path.open("ab", buffering=0)
+            self.host.run.out.mkdir(parents=True, exist_ok=True)
+            if not self.host.restarts:
+                self._set_aside(self.host.name)
+                self._set_aside("verdicts")
+            self._file(self.host.name)
         except OSError as error:
-            raise SettingError("", f"cannot write to {path.parent}: {error.strerror}") from error
+            raise SettingError("", f"cannot write to {error.filename}: {error.strerror}") from error
 
     def on_findings(self, finding: Finding) -> None:
-        fields = finding.model_dump(mode="json", exclude={"origin", *array_fields(type(finding))})
-        self._write(finding.origin, finding.modality, fields)
+        self._write(self.host.name, finding.origin, finding.modality, BLANK | _fields(finding))
+
+    def on_verdicts(self, verdict: Verdict) -> None:
+        self._write("verdicts", verdict.origin, None, _fields(verdict))
+
+    def on_exam(self, state: ExamState) -> None:
+        self._timeline = self._timeline.after(state)
+        self.remember(self._timeline)
 
     def on_failure(self, failure: Failure) -> None:
         if failure.node == self.host.name:
             self.log.critical("a result could not be written")
-        fields = {"status": "error", "reason": failure.reason}
-        self._write(failure.origin, failure.failed_modality, fields)
+        fields = BLANK | {"status": "error", "reason": failure.reason}
+        self._write(self.host.name, failure.origin, failure.failed_modality, fields)
 
     def stop(self) -> None:
-        self._file.close()
+        for file in self._files.values():
+            file.close()
 
-    def _write(self, origin: Origin, modality: Modality | None, fields: dict[str, Any]) -> None:
-        run = self.host.run
-        latency_ms = round((run.now_ns() - origin.time_ns) / 1e6, 1) if run.live else None
+    def _set_aside(self, name: str) -> None:
+        path = self.host.run.out / f"{name}.jsonl"
+        if path.exists() and path.stat().st_size:
+            older = (path.with_suffix(f".{number}.jsonl") for number in itertools.count(1))
+            kept = path.rename(next(each for each in older if not each.exists()))
+            self.log.info("the earlier %s is now %s", path.name, kept.name)
+
+    def _file(self, name: str) -> FileIO:
+        if name not in self._files:
+            # Unbuffered, so that each line is one write: whole, or not there, after a kill.
+            self._files[name] = FileIO(self.host.run.out / f"{name}.jsonl", "a")
+        return self._files[name]
+
+    def _write(
+        self, name: str, origin: Origin, modality: Modality | None, fields: dict[str, Any]
+    ) -> None:
+        run, subject = self.host.run, self._timeline.subject_of(origin)
         line = {
             "source": origin.source,
             "seq": origin.seq,
             "modality": modality,
             "simulated": origin.simulated,
-            **BLANK | fields,
+            **fields,
+            **(dict(subject) if subject else dict.fromkeys(["exam", "lesion", "capture"])),
             "file": origin.file,
             "restarts": origin.restarts,
             "time": datetime.fromtimestamp(origin.time_ns / 1e9, UTC).isoformat(),
-            "latency_ms": latency_ms,
+            "latency_ms": round((run.now_ns() - origin.time_ns) / 1e6, 1) if run.live else None,
         }
-        self._file.write(json.dumps(line).encode() + b"\n")
+        self._file(name).write(json.dumps(line).encode() + b"\n")
+
+
+def _fields(finding: Finding) -> dict[str, Any]:
+    return finding.model_dump(mode="json", exclude={"origin", *array_fields(type(finding))})

@@ -1,10 +1,12 @@
 """What a session's files hold. docs/sessions.md describes it for readers in other languages."""
 
 import glob
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic import Field
 
 from dermaflow.protocols.messages import Record
 from dermaflow.protocols.wire import Layout
@@ -35,7 +37,7 @@ class Manifest(Record):
     """The same in every part of a session."""
 
     id: str
-    program_version: str
+    program_version: str = Field(default_factory=lambda: version("dermaflow"))
     streams: dict[str, str]
     """Each stream's name and kind of message, in the order that numbers them."""
     graph: dict[str, Any]

@@ -14,7 +14,7 @@ import xxhash
 from numpy.typing import NDArray
 
 from dermaflow.protocols import wire
-from dermaflow.protocols.messages import Event, Message
+from dermaflow.protocols.messages import Event, Message, Origin
 from dermaflow.protocols.session.layout import (
     EVENTS,
     FORMAT,
@@ -50,6 +50,9 @@ class Entry:
         if digest.intdigest() != expected:
             raise damaged
         return text, data
+
+    def origin(self) -> Origin:
+        return Origin.model_validate(json.loads(self.stored()[0].splitlines()[1])["origin"])
 
     def message(self) -> Message:
         text, data = self.stored()
@@ -88,6 +91,16 @@ class Part:
         except (OSError, KeyError, RuntimeError) as error:
             raise SessionError(f"{path} is damaged: {error}") from error
 
+    @property
+    def ending(self) -> str | None:
+        """The kind of event that closed it: `end` or `continued`."""
+        with suppress(SessionError, IndexError):
+            if self.rows[-1]["stream"] == EVENTS:
+                last = Entry(EVENTS, 0, self, len(self.rows) - 1)
+                kind = Event.model_validate_json(last.stored()[0]).kind
+                return kind if kind in ("end", "continued") else None
+        return None
+
     def _dataset(self, file: h5py.File, name: str, dtype: np.dtype[np.generic]) -> h5py.Dataset:
         """Refuses HDF5's ways of reaching into other files, and sizes that the file cannot hold."""
         if isinstance(file.get(name, getlink=True), h5py.HardLink):
@@ -117,9 +130,13 @@ class Session:
         with ExitStack() as files:
             self.parts = [Part(path, files)]
             self.manifest = self.parts[0].manifest
-            # A kill can leave a later part that has its name and nothing else.
-            later = [part for part in find_parts(path).values() if part.stat().st_size][1:]
-            self.parts += [Part(part, files) for part in later]
+            self._ruined = set()
+            for number, later in list(find_parts(path).items())[1:]:
+                try:
+                    if later.stat().st_size:  # Or it was killed as it took its name.
+                        self.parts.append(Part(later, files))
+                except SessionError:
+                    self._ruined.add(number)
             for part in self.parts:
                 if part.manifest.id != self.manifest.id:
                     raise SessionError(f"{part.path} is not from the same session as {path}")
@@ -150,7 +167,17 @@ class Session:
         positions = np.flatnonzero(chosen)
         return positions[np.argsort(self._rows["time_ns"][positions], kind="stable")]
 
-    def entry(self, position: int) -> Entry:
+    def at(self, time_ns: int, streams: Collection[str]) -> list[int]:
+        """The positions of the messages that were captured at exactly this time."""
+        numbers = [self.streams.index(name) for name in streams]
+        chosen = (self._rows["time_ns"] == time_ns) & np.isin(self._rows["stream"], numbers)
+        return np.flatnonzero(chosen).tolist()
+
+    def streams_of(self, kind: type[Message]) -> list[str]:
+        kinds = self.manifest.streams
+        return [name for name in kinds if issubclass(Message.kinds.get(kinds[name], Message), kind)]
+
+    def entry(self, position: int | np.integer) -> Entry:
         part = int(np.searchsorted(self._first_rows, position, side="right")) - 1
         stream, time_ns, *_ = self._rows[position].item()
         return Entry(stream, time_ns, self.parts[part], int(position - self._first_rows[part]))
@@ -176,7 +203,7 @@ class Session:
     def is_simulated(self, stream: str) -> bool:
         for entry in map(self.entry, self.select([stream])):
             with suppress(SessionError):
-                return bool(json.loads(entry.stored()[0].splitlines()[1])["origin"]["simulated"])
+                return entry.origin().simulated
         return False
 
     @cached_property
@@ -190,11 +217,13 @@ class Session:
 
     @property
     def closed(self) -> bool:
-        """False if the recorder was killed, or is still at work."""
-        return bool(self.events) and self.events[-1].kind == "end"
+        """False if a recorder was killed, or is still at work."""
+        return all(part.ending for part in self.parts)
 
     @property
     def missing_parts(self) -> list[int]:
-        present = {part.number for part in self.parts}
-        continues = bool(self.events) and self.events[-1].kind == "continued"
-        return sorted(set(range(1, max(present) + 1 + continues)) - present)
+        """The parts that are not there, or cannot be opened."""
+        following = {part.number + 1 for part in self.parts if part.ending == "continued"}
+        on_disk = set(find_parts(self.parts[0].path))
+        absent = set(range(1, max(on_disk | following) + 1)) - on_disk
+        return sorted(absent | self._ruined)

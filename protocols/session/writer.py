@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -26,26 +27,37 @@ from dermaflow.protocols.session.layout import (
 
 
 class SessionWriter:
-    """Starts a session at `path`, which must not exist; or, with `resume`, adds a part to it."""
+    """Starts a session at `path`, which must not exist; or, with `resume`, adds a part to it.
+
+    A `sealed` part gets its name only once it is closed and synced, so that after a power cut it is
+    there whole or not at all.
+    """
 
     def __init__(
-        self, path: Path, manifest: Manifest, *, resume: bool = False, part_bytes: int | None = None
+        self,
+        path: Path,
+        manifest: Manifest,
+        *,
+        resume: bool = False,
+        sealed: bool = False,
+        part_bytes: int | None = None,
     ) -> None:
         self._path = path
         self._manifest = manifest
         self._part_bytes = part_bytes
         self._streams = {name: number for number, name in enumerate(manifest.streams)}
-        earlier = find_parts(path)
-        if earlier and not resume:
+        if not resume and (earlier := find_parts(path)):
             raise FileExistsError(f"{next(iter(earlier.values()))} exists: choose another name")
-        self._number = max(earlier, default=0) + 1
-        self._part = _Part(part_path(path, self._number), self._number, manifest)
+        self._part = _Part(path, manifest, sealed)
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
+    def __exit__(self, failure: object, *_: object) -> None:
+        if failure:
+            self._part.abandon()
+        else:
+            self.close()
 
     def write(self, stream: str, message: Message) -> None:
         text, arrays = wire.split(message)
@@ -62,8 +74,7 @@ class SessionWriter:
         """Adds one row as it is, without reading it as a message."""
         size = len(text) + sum(array.nbytes for array in arrays)
         if self._part_bytes and self._part.size and self._part.size + size > self._part_bytes:
-            self._number += 1
-            following = _Part(part_path(self._path, self._number), self._number, self._manifest)
+            following = _Part(self._path, self._manifest, sealed=False)
             self._end_part("continued")
             self._part = following
         self._part.append(stream, time_ns, text, arrays)
@@ -79,13 +90,16 @@ class SessionWriter:
 class _Part:
     """One file. In SWMR mode HDF5 orders its writes so that the file is valid after each."""
 
-    def __init__(self, path: Path, number: int, manifest: Manifest) -> None:
+    def __init__(self, first: Path, manifest: Manifest, sealed: bool) -> None:
+        number = max(find_parts(first), default=0) + 1
         self.size = 0
-        # Until SWMR starts a kill could leave it unreadable, so it gets its name only then.
-        nascent = path.with_name(f".{path.name}.{manifest.id}")
-        nascent.touch(0o600)
+        self._path = part_path(first, number)
+        self._sealed = sealed
+        # Until SWMR starts a kill could leave it unreadable, so it has its name no sooner.
+        self._nascent = self._path.with_name(f".{self._path.name}.{os.getpid()}")
+        self._nascent.touch(0o600)
         try:
-            self._file = h5py.File(nascent, "w", libver=("v110", "v110"), rdcc_nbytes=0)
+            self._file = h5py.File(self._nascent, "w", libver=("v110", "v110"), rdcc_nbytes=0)
             self._file.attrs["format"] = FORMAT
             self._file.attrs["version"] = FORMAT_VERSION
             self._file.attrs["part"] = number
@@ -94,10 +108,11 @@ class _Part:
             self._json = _Heap(self._file, "json", np.uint8, chunk=64 << 10)
             self._arrays = _Heap(self._file, "arrays", np.uint8, chunk=1 << 20)
             self._file.swmr_mode = True
-            path.touch(0o600, exist_ok=False)
-            nascent.replace(path)
-        finally:
-            nascent.unlink(missing_ok=True)
+            if not sealed:
+                self._publish()
+        except OSError:
+            self._nascent.unlink()
+            raise
 
     def append(
         self, stream: int, time_ns: int, text: bytes, arrays: Sequence[NDArray[Any]]
@@ -114,9 +129,22 @@ class _Part:
         self.size += len(text) + arrays_span[1]
 
     def close(self) -> None:
-        self._file.flush()
-        os.fsync(self._file.id.get_vfd_handle())
         self._file.close()
+        if self._sealed:
+            _sync(self._nascent)
+            self._publish()
+        else:
+            _sync(self._path)
+        _sync(self._path.parent)
+
+    def abandon(self) -> None:
+        with suppress(OSError, RuntimeError):
+            self._file.close()
+        self._nascent.unlink(missing_ok=True)
+
+    def _publish(self) -> None:
+        self._path.touch(0o600, exist_ok=False)
+        self._nascent.replace(self._path)
 
 
 class _Heap:
@@ -138,3 +166,11 @@ class _Heap:
                 self._end += len(piece)
             self._dataset.flush()
         return start, size
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

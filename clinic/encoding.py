@@ -10,12 +10,13 @@ from dermaflow.protocols.dermoscopy import EncodedFrame
 
 
 def as_delivered(message: Message) -> Message:
-    if type(message) is not Frame or message.encoded is None or message.quality:
+    if type(message) is not Frame or message.encoded is None:
         return message
     return EncodedFrame(
         origin=message.origin,
         encoded=message.encoded,
         mm_per_pixel=message.mm_per_pixel,
+        quality=message.quality,
         pixels_digest=_digest(message),
     )
 
@@ -31,6 +32,7 @@ def as_sent(message: Message) -> Message:
         pixels=decode_picture(message.encoded),
         encoded=message.encoded,
         mm_per_pixel=message.mm_per_pixel,
+        quality=message.quality,
     )
     if _digest(frame) != message.pixels_digest:
         logging.getLogger(__name__).critical(

@@ -1,0 +1,1 @@
+"""The bedside web application and its pages."""

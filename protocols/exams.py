@@ -1,0 +1,246 @@
+"""An exam as a value, the commands that change it, and what is concluded of its lesions."""
+
+from datetime import date
+from typing import Annotated, Literal
+
+from pydantic import Field, StringConstraints
+
+from dermaflow.protocols.messages import (
+    Command,
+    ExamId,
+    Finding,
+    Message,
+    Modality,
+    Origin,
+    Record,
+    Status,
+)
+
+Line = Annotated[
+    str, StringConstraints(strip_whitespace=True, max_length=200, pattern=r"^[^\x00-\x1f\x7f]*$")
+]
+Name = Annotated[Line, Field(min_length=1)]
+Prose = Annotated[str, StringConstraints(strip_whitespace=True, max_length=4000)]
+Band = Literal["low", "raised", "high"]
+
+
+class Patient(Record):
+    id: Name
+    name: Line = ""
+    birth_date: date | None = None
+    sex: Literal["F", "M", "O"] | None = None
+    accession: Line | None = None
+    """From a worklist, as is `study_uid`."""
+    study_uid: Line | None = None
+
+
+class Signed(Record):
+    by: Name
+    time_ns: int
+
+
+class Note(Signed):
+    text: Prose
+
+
+class Decision(Signed):
+    """The operator's word on a lesion, which stands above the verdict."""
+
+    refer: bool
+    overrules: bool
+    reason: Prose = ""
+
+
+class Histology(Signed):
+    label: Name
+    """A class such as MEL, which a training export takes as the truth."""
+    text: Prose = ""
+
+
+class Change(Signed):
+    """Something altered after the exam had ended."""
+
+    what: str
+
+
+class Capture(Record):
+    number: int
+    """Counts through the whole exam, from 1."""
+    modality: Modality
+    origin: Origin
+    mm_per_pixel: float | None = None
+    discarded: bool = False
+    """It was retaken. It stays in the session, and counts for nothing."""
+
+
+class Site(Record):
+    """One lesion of the patient's, and where it is."""
+
+    number: int
+    body_site: Name
+    captures: tuple[Capture, ...] = ()
+    notes: tuple[Note, ...] = ()
+    decision: Decision | None = None
+    histology: Histology | None = None
+
+    @property
+    def kept(self) -> list[Capture]:
+        return [capture for capture in self.captures if not capture.discarded]
+
+
+class Exam(Record):
+    id: ExamId
+    operator: Name
+    patient: Patient
+    started_ns: int
+    ended_ns: int | None = None
+    lesions: tuple[Site, ...] = ()
+    current: int | None = None
+    """The number of the lesion under the lens."""
+    recording: bool = False
+    """Whether every frame is being kept, and not only the captures."""
+    changes: tuple[Change, ...] = ()
+
+    @property
+    def captures(self) -> list[Capture]:
+        return [capture for site in self.lesions for capture in site.captures]
+
+    @property
+    def simulated(self) -> bool:
+        return any(capture.origin.simulated for capture in self.captures)
+
+
+class ExamCommand(Command):
+    """Changes the exam in progress."""
+
+
+class StartExam(ExamCommand):
+    operator: Name
+    patient: Patient
+
+
+class InExam(ExamCommand):
+    """Names its exam, so that a page left open on the last patient cannot touch the next."""
+
+    exam: ExamId
+
+
+class AddLesion(InExam):
+    body_site: Name
+
+
+class SetRecording(InExam):
+    on: bool
+
+
+class EndExam(InExam):
+    pass
+
+
+class OnLesion(InExam):
+    lesion: int
+
+
+class SelectLesion(OnLesion):
+    pass
+
+
+class TakeCapture(OnLesion):
+    of: Modality = "dermoscopy"
+    replaces: int | None = None
+    """For a retake: the capture that is discarded once this one is taken."""
+
+
+class AddNote(OnLesion):
+    text: Annotated[Prose, Field(min_length=1)]
+
+
+class Decide(OnLesion):
+    refer: bool
+    overrules: bool
+    reason: Prose = ""
+
+
+class Amendment(Command):
+    """Changes an exam that is over."""
+
+    exam: ExamId
+    by: Name
+
+
+class CorrectPatient(Amendment):
+    patient: Patient
+
+
+class EnterHistology(Amendment):
+    lesion: int
+    label: Name
+    text: Prose = ""
+
+
+class DeleteExam(Amendment):
+    pass
+
+
+class Answer(Message):
+    """Says, with each state, which command it follows and whether that was carried out."""
+
+    answers: Origin | None = None
+    refusal: str | None = None
+
+
+class ExamState(Answer):
+    """The exam in progress or just ended, as it stands from `origin.time_ns` on."""
+
+    exam: Exam | None
+
+    @property
+    def essential(self) -> bool:
+        return True
+
+
+class StoreState(Answer):
+    """How the keeping of exams goes. It is sent every second, and after every change."""
+
+    free_bytes: int
+    problem: str | None = None
+    changed: ExamId | None = None
+    """An exam whose record on disk has just changed."""
+
+    @property
+    def essential(self) -> bool:
+        return self.changed is not None
+
+
+class Verdict(Finding):
+    """The one finding on a lesion, from all its captures. `origin.subject` says whose it is."""
+
+    band: Band | None = None
+    diameter_mm: float | None = None
+    thickness_mm: float | None = None
+    floor_seen: bool | None = None
+    """If False, `thickness_mm` is a lower bound."""
+    caveat: str | None = None
+    """What must be shown beside the thickness."""
+    disagreement: str | None = None
+    rests_on: tuple[int, ...] = ()
+    """The captures that it was drawn from."""
+    considered: tuple[int, ...] = ()
+    """Those, and the ones that were unfit. A capture in neither is still being scored."""
+    lead: int | None = None
+    """The most suspicious picture. Its `Detection` has the outline and heat map to show."""
+
+    @property
+    def essential(self) -> bool:
+        return True
+
+
+class LiveReading(Message):
+    """What is under the lens, steadied over the last second. It is a guide, and is not kept."""
+
+    status: Status
+    reason: str | None = None
+    refer: bool | None = None
+    band: Band | None = None
+    probabilities: dict[str, float] | None = None
+    malignancy: float | None = None

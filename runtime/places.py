@@ -1,0 +1,14 @@
+"""Where results and exams go when the user names no folder."""
+
+import os
+from pathlib import Path
+
+from platformdirs import user_data_path
+
+
+def recordings_folder() -> Path:
+    """DERMAFLOW_RECORDINGS, or `recordings/` of a checkout, or else the user's data folder."""
+    if chosen := os.environ.get("DERMAFLOW_RECORDINGS"):
+        return Path(chosen).absolute()
+    checkout = Path(__file__).parents[1] / "recordings"
+    return checkout if checkout.is_dir() else user_data_path("dermaflow") / "recordings"
