@@ -1,0 +1,1 @@
+"""Exams as DICOM objects, and their way to an archive."""

@@ -1,0 +1,71 @@
+"""A DICOM server, and how to reach it."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated
+
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+
+if TYPE_CHECKING:
+    from pynetdicom.association import Association
+
+AeTitle = Annotated[
+    str, StringConstraints(strip_whitespace=True, max_length=16, pattern=r"^[ -\[\]-~]+$")
+]
+
+
+class Peer(BaseModel):
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        coerce_numbers_to_str=True,
+        use_attribute_docstrings=True,
+        defer_build=True,
+    )
+
+    host: str = Field(min_length=1)
+    """The server's name or address."""
+    port: int = Field(104, ge=1, le=65535)
+    """The server's DICOM port."""
+    called_ae: AeTitle = "ANY-SCP"
+    """The server's AE title."""
+    calling_ae: AeTitle = "DERMAFLOW"
+    """The AE title by which the server knows this station."""
+
+    def __str__(self) -> str:
+        return f"{self.called_ae} at {self.host}:{self.port}"
+
+    @contextmanager
+    def association(self, sop_classes: Iterable[str], timeout_s: float) -> Iterator["Association"]:
+        """Raises ConnectionError, with the cause, unless the server takes one of the classes."""
+        import logging
+
+        from pydicom.uid import ExplicitVRLittleEndian, ImplicitVRLittleEndian
+        from pynetdicom.ae import ApplicationEntity
+
+        # It logs whole data sets, patients included.
+        logging.getLogger("pynetdicom").propagate = False
+        station = ApplicationEntity(self.calling_ae)
+        station.connection_timeout = station.acse_timeout = timeout_s
+        station.dimse_timeout = station.network_timeout = timeout_s
+        for sop_class in sop_classes:
+            station.add_requested_context(
+                sop_class, [ExplicitVRLittleEndian, ImplicitVRLittleEndian]
+            )
+        try:
+            link = station.associate(self.host, self.port, ae_title=self.called_ae)
+        except (OSError, UnicodeError) as error:
+            raise ConnectionError(f"{self} cannot be reached: {error}") from error
+        if link.is_rejected:
+            raise ConnectionError(
+                f"{self} refused {self.calling_ae}: {link.acceptor.primitive.reason_str.lower()}"  # type: ignore[union-attr]
+            )
+        if not link.is_established:
+            problem = "does not offer this service" if link.rejected_contexts else "does not answer"
+            raise ConnectionError(f"{self} {problem}")
+        try:
+            yield link
+        except BaseException:
+            link.abort()
+            raise
+        link.release()
