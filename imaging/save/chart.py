@@ -1,6 +1,6 @@
 """Finds the 24-patch chart in a photograph, and reads its patches.
 
-On the chart, x and y count patches: the first patch's centre is (0.5, 0.5) and the last's (5.5, 3.5).
+On the chart, x and y count patches: their centres run from (0.5, 0.5) to (5.5, 3.5).
 """
 
 from collections.abc import Iterator
@@ -41,11 +41,8 @@ def read(
             )
     placement = locate(photo, corners)
     samples = _sample(photo, placement)
-    levels, black = np.median(samples, axis=(1, 2)), np.zeros(3)
-    faults = _faults(samples)
-    if dark is not None or flat is not None:
-        levels, black = _even_out(levels, placement, dark, flat)
-    return Reading(levels, faults, black, _marked(photo, placement))
+    levels, black = _even_out(np.median(samples, axis=(1, 2)), placement, dark, flat)
+    return Reading(levels, _faults(samples), black, _marked(photo, placement))
 
 
 def read_in_order(photo: Pixels, corners: Floats) -> Reading:
@@ -61,16 +58,16 @@ def locate(photo: Pixels, corners: Floats | None = None) -> Floats:
     """The homography from the chart to the photo."""
     outlines = _detect(photo) if corners is None else [_around(corners)]
     placements = [_snap(photo, _orient(photo, outline)) for outline in outlines]
-    if not placements:
+    best = max(placements, key=lambda placement: _likeness(photo, placement), default=None)
+    if corners is not None and best is not None:
+        _require_in_view(photo, best)
+    if best is None or _likeness(photo, best) < LEAST_LIKENESS:
         raise ValueError(
-            "no 24-patch chart was found. Show all of it, sharp and evenly lit, "
-            "or give its four corners"
+            "no 24-patch chart was found. Show all of it, sharp and evenly lit, or give its corners"
+            if corners is None
+            else "no 24-patch chart lies within these corners: the colours are not a ColorChecker's"
         )
-    best = max(placements, key=lambda placement: _likeness(photo, placement))
     _require_in_view(photo, best)
-    if _likeness(photo, best) < LEAST_LIKENESS:
-        where = "was found" if corners is None else "lies within these corners"
-        raise ValueError(f"no 24-patch chart {where}: the colours are not those of a ColorChecker")
     pitch = np.linalg.norm(np.diff(project(best, CENTRES).reshape(4, 6, 2), axis=0), axis=-1).min()
     if pitch < _SMALLEST_PITCH:
         raise ValueError(
@@ -86,7 +83,7 @@ def project(placement: Floats, points: Floats) -> Floats:
 
 
 def _detect(photo: Pixels) -> Iterator[Floats]:
-    """Rough outlines. The detector misses at one size what it finds at another, so each is tried."""
+    """Rough outlines. The detector misses at one size what it finds at another."""
     # It also needs light, and room around a chart that fills the frame.
     gain = 230 / max(float(np.percentile(photo[::4, ::4], 99)), 30)
     for size in _SEARCH_SIZES:
@@ -121,7 +118,7 @@ def _orient(photo: Pixels, outline: Floats) -> Floats:
 def _snap(photo: Pixels, placement: Floats) -> Floats:
     """Moves a rough placement on to the centres of the patches themselves."""
     for _ in range(3):
-        square_on = cv2.medianBlur(_square_on(photo, placement, margin=1), 5)
+        square_on = np.asarray(cv2.medianBlur(_square_on(photo, placement, margin=1), 5), np.uint8)
         found = [_centre_of_patch(square_on, centre + 1) for centre in CENTRES]
         seen = [index for index, centre in enumerate(found) if centre is not None]
         if len(seen) < 10:
@@ -224,6 +221,8 @@ def _even_out(
 def _marked(photo: Pixels, placement: Floats) -> Pixels:
     picture = _square_on(photo, placement, margin=0.25)
     for centre in CENTRES + 0.25:
-        first, last = ((centre + [[-_SAMPLED], [_SAMPLED]]) * _PITCH).round().astype(int).tolist()
+        first, last = (
+            ((centre + _SAMPLED * np.array([[-1], [1]])) * _PITCH).round().astype(int).tolist()
+        )
         cv2.rectangle(picture, first, last, (255, 255, 255))
     return picture

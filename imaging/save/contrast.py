@@ -1,4 +1,4 @@
-"""How far a rendering sets lesions apart from the skin around them, and the bands that do it best."""
+"""How far a rendering sets lesions apart from skin, and the bands that do it best."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -46,7 +46,7 @@ class Contrast:
     difference: Floats
     """CIEDE2000 between the mean colours of lesion and skin."""
     to_noise: Floats
-    """Their distance in CIELAB over the spread within them, which turning up the gain cannot raise."""
+    """Their distance in CIELAB over the spread within them, which mere gain cannot raise."""
 
 
 def measure(pairs: Pixels, render: Callable[[Pixels], Pixels] = lambda rgb: rgb) -> Contrast:

@@ -89,7 +89,8 @@ def _fit_response(patches: Patches) -> Response:
     def residuals(curve: Floats) -> Floats:
         everything = np.ones((1, len(patches)))
         [errors] = _solve(patches, response(curve), _OFF, _CONSTANT_PENALTY, everything)[1]
-        return np.r_[np.sqrt(errors), 0.3 * (curve - (2.4, 0))]
+        # Where the patches do not say, the curve stays near sRGB's.
+        return np.concatenate([np.sqrt(errors), 0.3 * (curve - (2.4, 0))])
 
     best = least_squares(residuals, [2.4, 0.0], bounds=([0.8, -0.5], [4, 2]), ftol=1e-4).x
     return response(best.round(4))

@@ -25,10 +25,9 @@ def read_levels(path: Path) -> Floats:
     levels = np.column_stack([table.numbers(name) for name in names])
     for row, channel in np.argwhere((levels < 0) | (levels > 255)):
         raise table.error(row, names[channel], "is not an 8-bit level, from 0 to 255")
-    levels = _in_chart_order(table, levels)
     if levels.max() <= 1:
         raise ValueError(f"{path} holds no value above 1: give 8-bit levels, from 0 to 255")
-    return levels
+    return _in_chart_order(table, levels)
 
 
 def read_reflectances(path: Path) -> Floats:
@@ -101,12 +100,16 @@ def _in_chart_order(table: Table, values: Floats) -> Floats:
 
 def _order(path: Path, labels: list[str]) -> list[int]:
     """Where each patch is, going by numbers or names. Other labels are taken to be in order."""
-    labels = [column_name(label) for label in labels]
-    names = [column_name(name) for name in colorimetry.PATCH_NAMES]
-    if set(labels) == set(names):
-        return [labels.index(name) for name in names]
-    numbers = [float(match[1]) for label in labels if (match := _NUMBERED.fullmatch(label))]
+    given, names = (
+        [re.sub(r"\(.*\)|[\W_]", "", text.casefold()) for text in texts]
+        for texts in (labels, colorimetry.PATCH_NAMES)
+    )
+    if set(given) == set(names):
+        return [given.index(name) for name in names]
+    numbers = [float(m[1]) for label in labels if (m := _NUMBERED.fullmatch(column_name(label)))]
     if len(numbers) < 24:
+        if any(own in names and own != name for own, name in zip(given, names, strict=True)):
+            raise ValueError(f"{path} has its patches out of order: number them from 1 to 24")
         return list(range(24))
     if sorted(numbers) not in (list(range(24)), list(range(1, 25))):
         raise ValueError(f"{path} must number its patches from 1 to 24, each once")

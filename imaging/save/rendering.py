@@ -27,7 +27,7 @@ def apply_tone(signals: Floats, tone: Tone, knee: float = 0) -> Floats:
         return np.asarray(signals / (signals[..., :2].mean(axis=-1, keepdims=True) + knee))
     if tone == "gamma":
         return (signals + FLARE) ** (1 / 2.2)
-    return -np.log10(signals + FLARE)
+    return np.asarray(-np.log10(signals + FLARE))
 
 
 class Band(Part):

@@ -67,7 +67,7 @@ It holds while the camera keeps the exposure, white balance and lamp that the ch
 <p>Each figure is a mean over the patches used. Leave-one-out scores each patch by a fit to the
 others, so it is the one to judge by.</p>
 {f"<h2>Left out</h2><ul>{left_out}</ul>" if left_out else ""}
-<h2>Colour</h2>{_embed(_colour_plots(outcome), "The patches as read, the tone curve and the errors")}
+<h2>Colour</h2>{_embed(_colour_plots(outcome), "The patches, the tone curve and the errors")}
 <h2>Spectra</h2><p>Solid lines are the reference. Dashed ones are estimated from RGB, not measured.
 </p>{_embed(_spectrum_plots(outcome), "Reference and estimated spectra of the 24 patches")}
 <h2>CIEDE2000 by patch</h2>{patches}

@@ -102,4 +102,5 @@ class SkinBasis(Stored):
         # The logistic function, in place: this array is 401 times the size of a picture.
         np.exp(np.negative(spectra, out=spectra), out=spectra)
         spectra += 1
-        return np.reciprocal(spectra, out=spectra)
+        np.reciprocal(spectra, out=spectra)
+        return spectra

@@ -18,7 +18,8 @@ D65_WHITE = LINEAR_TO_XYZ.sum(axis=0)
 def decode(levels: ArrayLike) -> Floats:
     """Linear light from levels of 0 to 255, which need not be whole."""
     value = np.asarray(levels) / 255
-    return np.where(value <= 0.04045, value / 12.92, ((value + 0.055) / 1.055) ** 2.4)
+    linear: Floats = np.where(value <= 0.04045, value / 12.92, ((value + 0.055) / 1.055) ** 2.4)
+    return linear
 
 
 def encode(linear: Floats) -> Floats:
@@ -28,7 +29,7 @@ def encode(linear: Floats) -> Floats:
 
 
 def to_xyz(levels: ArrayLike) -> Floats:
-    return decode(levels) @ LINEAR_TO_XYZ
+    return np.asarray(decode(levels) @ LINEAR_TO_XYZ)
 
 
 def from_xyz(xyz: Floats) -> Pixels:

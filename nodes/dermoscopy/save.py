@@ -19,7 +19,7 @@ class Save(Node):
 
     class Config(Settings):
         mode: str = Field(DEFAULT_MODE, coerce_numbers_to_str=True)
-        """save, paper, melanin, haemoglobin, contrast, bands in nm (415,540,600) or a .json file."""
+        """save, paper, melanin, haemoglobin, contrast, bands in nm (415,540) or a .json file."""
         calibration: Path | None = None
         """A file from `dermaflow calibrate`. Without one, frames are marked as uncalibrated."""
         basis: Literal["skin", "chart"] | None = None
@@ -50,16 +50,10 @@ class Save(Node):
 
     config: Config
 
+    frames = Input(Frame, delivery="latest")
     commands = Control(SetMode)
-    frames = Output(EnhancedFrame)
+    out = Output(EnhancedFrame, name="frames")
     view = Output(EnhancedFrame)
-
-    @classmethod
-    def inputs(cls) -> dict[str, Input]:
-        # The input shares its name with an output, so it cannot be an attribute too.
-        frames = Input(Frame, delivery="latest")
-        frames.name = "frames"
-        return {"frames": frames} | super().inputs()
 
     @classmethod
     def check(cls, config: Config, feeds: Mapping[str, list[Feed]]) -> None:
@@ -94,8 +88,8 @@ class Save(Node):
             ready, self._next = self._next, None
             self._for_people = ready.result()
         message = None
-        if self.frames.wired:
-            self.frames.send(message := _render(frame, self._for_models, self.frames))
+        if self.out.wired:
+            self.out.send(message := _render(frame, self._for_models, self.out))
         if self.view.wired:
             if message is None or self._for_people is not self._for_models:
                 message = _render(frame, self._for_people, self.view)

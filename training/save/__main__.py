@@ -40,8 +40,8 @@ def refit(
     _ship("save", narrowband.fit(CHART, reference, "save"), NBI_CREDIT)
     paper = narrowband.fit(CHART, reference, "paper", "gamma")
     _ship("paper", paper.model_copy(update={"basis": "chart"}), NBI_CREDIT)
-    for rendering in maps.unmix(pigments):
-        _ship(rendering.name, rendering, PIGMENT_CREDIT)
+    for rendering in maps.fit(spectra[0], pigments, Enhancer.default()):
+        _ship(rendering.name, rendering, SKIN_CREDIT)
 
     [pairs] = read_pairs(data / "dermoscopy", ["train"], 1000, typer.echo)
     best = contrast.search(pairs, Enhancer.default())

@@ -2,27 +2,51 @@
 
 import numpy as np
 
-from dermaflow.imaging.save.rendering import Band, Rendering
+from dermaflow.imaging.save import Enhancer, srgb
+from dermaflow.imaging.save.colorimetry import tristimulus_weights
+from dermaflow.imaging.save.rendering import Band, Rendering, apply_tone
+from dermaflow.imaging.save.spectra import WAVELENGTHS
 from dermaflow.imaging.save.srgb import Floats
+from dermaflow.training.save import prior
 from dermaflow.training.save.measured import Pigments
 
-# Below 480 nm light hardly reaches the blood, and absorbance is far from linear in it.
-_BANDS = tuple(Band(centre_nm=centre, shape="flat") for centre in range(480, 701, 20))
-_OXYGENATION = 0.7
-"""Assumed: three channels cannot tell the two forms of haemoglobin apart."""
-_SCALES = {
-    "melanin": (-0.1, 0.9, (0.16, 0.08, 0.02)),
-    "haemoglobin": (-0.05, 0.5, (0.55, 0.0, 0.06)),
-}
+_BANDS = tuple(Band(centre_nm=centre, shape="flat") for centre in range(400, 701, 20))
+_SCALES = {"melanin": (-0.1, 0.7, (0.22, 0.1, 0.0)), "haemoglobin": (0, 1.1, (0.6, 0.0, 0.06))}
 """The pigment's absorbance at 560 nm that is shown as white, that shown in full, and its colour."""
 
 
-def unmix(pigments: Pigments) -> list[Rendering]:
-    """Least squares of absorbance on melanin, blood and a constant, which takes up shading."""
-    blood = _OXYGENATION * pigments.oxyhaemoglobin + (1 - _OXYGENATION) * pigments.deoxyhaemoglobin
-    parts = np.column_stack([pigments.eumelanin, blood, np.ones_like(blood)])
-    amounts = np.linalg.pinv(np.array([band.weights() for band in _BANDS]) @ parts)
-    return [_ramp(name, weights) for name, weights in zip(_SCALES, amounts, strict=False)]
+def add_pigment(skin: Floats, pigments: Pigments, count: int) -> tuple[Floats, Floats, Floats]:
+    """Skin as sRGB, the same with more of both pigments and other lighting, and what was added."""
+    random = np.random.default_rng(0)
+    before = random.choice(skin, count)
+    melanin, blood = random.uniform(0, 0.6, (2, count, 1))
+    mixed = 0.7 * pigments.oxyhaemoglobin + 0.3 * pigments.deoxyhaemoglobin
+    flushed = prior.in_dermis(before, 8 * blood**2 * prior.in_vessels(mixed))
+    absorbance = melanin * (0.75 * pigments.eumelanin + 0.25 * pigments.pheomelanin)
+    after = flushed * 10 ** (random.normal(0, 0.1, (count, 1)) - absorbance)
+    added = np.hstack([melanin, np.log10(before / flushed)[:, WAVELENGTHS == 560]])
+    to_linear = tristimulus_weights() @ srgb.XYZ_TO_LINEAR
+    return srgb.encode(before @ to_linear), srgb.encode(after @ to_linear), added
+
+
+def fit(skin: Floats, pigments: Pigments, enhancer: Enhancer) -> list[Rendering]:
+    """Regresses added pigment on the change that it makes to the estimated absorbance.
+
+    Unmixing by the extinction spectra themselves takes an angioma for melanin, since an estimated
+    spectrum lacks the detail that tells the two apart.
+    """
+    *colours, added = add_pigment(skin, pigments, 3000)
+    weights = np.array([band.weights() for band in _BANDS]).T
+    before, after = (apply_tone(enhancer.reflectance(rgb) @ weights, "log") for rgb in colours)
+    change = after - before
+    slopes = np.linalg.solve(change.T @ change + 3 * np.eye(len(_BANDS)), change.T @ added)
+    return [_ramp(name, own) for name, own in zip(_SCALES, slopes.T, strict=True)]
+
+
+def amount(name: str, rgb: Floats) -> Floats:
+    """What a map shows for [n, RGB], as absorbance at 560 nm."""
+    least, most, colour = _SCALES[name]
+    return least + (most - least) * (Enhancer(name).levels(rgb)[:, 1] / 255 - 1) / (colour[1] - 1)
 
 
 def _ramp(name: str, weights: Floats) -> Rendering:

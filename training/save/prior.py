@@ -30,27 +30,34 @@ def complete(visible: Floats, whole: Floats) -> Floats:
     return np.asarray(visible[:, nearest] * np.exp(predicted))
 
 
-def lesions(skin: Floats, pigments: Pigments, count: int, random: np.random.Generator) -> Floats:
-    """Measured skin with more blood, more melanin or scale, under an imperfect white balance.
+def in_vessels(blood: Floats) -> Floats:
+    """Packed into vessels, blood hides behind itself at its peaks."""
+    return np.asarray(4 * (1 - np.exp(-blood / 4)))
 
-    Pigment in the dermis adds to Kubelka and Munk's K/S; melanin above it is a filter.
-    """
+
+def in_dermis(skin: Floats, absorption: Floats) -> Floats:
+    """`skin` with a pigment mixed into it, which adds to Kubelka and Munk's K/S."""
+    ratio = (1 - skin) ** 2 / (2 * skin) + absorption / _SCATTERING
+    return np.asarray(1 + ratio - np.sqrt(ratio**2 + 2 * ratio))
+
+
+def lesions(skin: Floats, pigments: Pigments, count: int, random: np.random.Generator) -> Floats:
+    """Measured skin with more blood, more melanin or scale, under an imperfect white balance."""
 
     def amount(chance: float, low: float, high: float) -> Floats:
         present = random.random((count, 1)) < chance
-        return present * np.exp(random.uniform(np.log(low), np.log(high), (count, 1)))
+        return np.where(present, np.exp(random.uniform(np.log(low), np.log(high), (count, 1))), 0)
 
     def blend(first: Floats, second: Floats, most: float) -> Floats:
         return first + random.uniform(0, most, (count, 1)) * (second - first)
 
     blood = gaussian_filter1d(blend(pigments.oxyhaemoglobin, pigments.deoxyhaemoglobin, 0.7), 4)
-    blood = 4 * (1 - np.exp(-blood / 4))  # In vessels, blood hides behind itself at its peaks.
     melanin = gaussian_filter1d(blend(pigments.eumelanin, pigments.pheomelanin, 0.5), 12)
 
     base = random.choice(skin, count) ** random.uniform(0.6, 1, (count, 1))
-    absorbed = amount(0.5, 0.1, 8) * blood + amount(0.2, 0.2, 8) * melanin**0.3
-    ratio = (1 - base) ** 2 / (2 * base) + absorbed / _SCATTERING
-    spectra = (1 + ratio - np.sqrt(ratio**2 + 2 * ratio)) * np.exp(-amount(0.5, 0.2, 3) * melanin)
+    absorbed = amount(0.5, 0.1, 8) * in_vessels(blood) + amount(0.2, 0.2, 8) * melanin**0.3
+    # Melanin in the epidermis is a filter over the rest.
+    spectra = in_dermis(base, absorbed) * np.exp(-amount(0.5, 0.2, 3) * melanin)
     veil = _SURFACE + amount(0.25, 0.02, 0.4)
     spectra += veil * (0.8 - spectra)
 

@@ -9,7 +9,6 @@ from torch import Tensor, nn
 from dermaflow.imaging.save import srgb
 from dermaflow.imaging.save.colorimetry import CHART, tristimulus_weights
 from dermaflow.imaging.save.spectra import WAVELENGTHS, Layer, SkinBasis, resample
-
 from dermaflow.imaging.save.srgb import Floats
 from dermaflow.training.save import prior
 from dermaflow.training.save.measured import Pigments
