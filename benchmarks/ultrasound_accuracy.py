@@ -131,9 +131,8 @@ class Score:
             ("thickness", "depth", "width"), np.array(self.errors_mm).T, strict=True
         ):
             median, p95 = np.percentile(np.abs(errors), [50, 95])
-            print(
-                f"{name} error, mm: median {median:.3f}, p95 {p95:.3f}, bias {np.median(errors):+.3f}"
-            )
+            bias = np.median(errors)
+            print(f"{name} error, mm: median {median:.3f}, p95 {p95:.3f}, bias {bias:+.3f}")
         print(f"lesions found with their floor: {np.mean(self.unqualified):.1%}")
         print(f"healthy frames with no lesion: {np.mean(self.clean):.1%}")
 

@@ -21,7 +21,7 @@ def envelope(rf: NDArray[Any], *, band_pass: bool = True) -> tuple[Floats, float
     may lie at half of the frequency that was sent.
     """
     count = len(rf)
-    size = 2 * cv2.getOptimalDFTSize((count + GUARD_SAMPLES) // 2)
+    size = 32 * cv2.getOptimalDFTSize(-(-(count + GUARD_SAMPLES) // 32))
     lines = np.empty((rf.shape[1], size), np.float32)
     lines[:, :count] = cv2.transpose(rf)
     lines[:, count:] = lines[:, :count].mean(axis=1, keepdims=True)

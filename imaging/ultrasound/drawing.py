@@ -60,7 +60,7 @@ class Canvas:
         # Each axis may shrink or grow, and only area averaging shrinks speckle without aliasing.
         least = min(width, lines), min(height, samples)
         grey = cv2.resize(cv2.resize(pixels, least, interpolation=cv2.INTER_AREA), self._size)
-        self.rgb: NDArray[np.uint8] = np.take(palette(colour_map), grey, axis=0)
+        self.rgb: NDArray[np.uint8] = palette(colour_map).take(cast(Grey, grey), axis=0)
         self._scale_bar(sample_mm, line_mm)
 
     def blocks(self, suspicious: Grey, block: int) -> None:

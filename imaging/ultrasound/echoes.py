@@ -11,6 +11,7 @@ Floats = NDArray[np.float32]
 Grey = NDArray[np.uint8]
 Mask = NDArray[np.bool_]
 
+SOFT_TISSUE_M_S = 1540.0
 MIN_SIDE = 16
 MAX_FRAME_SAMPLES = 2**25
 MIN_OSCILLATION = 0.25
@@ -38,6 +39,16 @@ def check_size(samples: int, lines: int) -> None:
         )
 
 
+def depth_step_mm(sampling_mhz: float, sound_speed_m_s: float = SOFT_TISSUE_M_S) -> float:
+    """The spacing of samples: sound goes there and back."""
+    return sound_speed_m_s / sampling_mhz / 2000
+
+
+def frequency_of(cycles_per_sample: float, sample_mm: float) -> float:
+    """In MHz."""
+    return cycles_per_sample * depth_step_mm(1) / sample_mm
+
+
 def stated_spacing(*spacing_mm: float) -> tuple[float | None, ...]:
     """Spacings from a format that writes 1 where it does not know."""
     return tuple(mm if 0 < mm < np.inf and abs(mm - 1) > 1e-6 else None for mm in spacing_mm)
@@ -55,8 +66,8 @@ def oscillation(samples: NDArray[Any]) -> float:
     some = np.sign(some) * np.sqrt(np.abs(some))  # Or the transmit pulse would drown the rest.
     some -= some.mean(axis=0)
     lags = range(1, min(25, len(some) // 4))
-    lowest = min(np.vdot(some[lag:], some[:-lag]) for lag in lags)
-    return float(max(0, -lowest / (np.vdot(some, some) or 1)))
+    lowest = min(float(np.vdot(some[lag:], some[:-lag])) for lag in lags)
+    return max(0, -lowest / (float(np.vdot(some, some)) or 1))
 
 
 def identify(image: NDArray[Any], signal: Signal | None = None) -> tuple[Signal, bool]:
@@ -82,7 +93,7 @@ def identify(image: NDArray[Any], signal: Signal | None = None) -> tuple[Signal,
 
 
 def to_grey(picture: NDArray[Any]) -> NDArray[Any]:
-    """[y, x, channel] to brightness, which in a scanner's false colours is the strongest channel."""
+    """[y, x, channel] to brightness. In a scanner's false colours it is the strongest channel."""
     if picture.shape[2] == 1:
         return picture[..., 0]
     red, green, blue = (picture[..., channel].astype(np.int32) for channel in range(3))

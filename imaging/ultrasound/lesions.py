@@ -9,6 +9,7 @@ from typing import cast
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from dermaflow.imaging.ultrasound.echoes import Floats, Mask
 from dermaflow.imaging.ultrasound.grid import Levels, flatten, mean_above, mean_below, step_down
@@ -25,7 +26,11 @@ FOLLICLE_MM = 0.4
 """Anything narrower is cut off a lesion's outline."""
 EDGE_AT = 0.42
 """Where between dermis and lesion the edge lies. Below a half, as bright echoes spread."""
+HINT_DB = 3.5
+"""Smoothed speckle seldom strays further."""
+STEP_MM = 0.15
 FLOOR_DB = 5.0
+"""A floor is a rise of this much, from `STEP_MM` over it to `STEP_MM` under it."""
 FLOOR_IN_FAT_DB = 8.0
 MAX_DEPTH_MM = 10.0
 
@@ -61,25 +66,30 @@ def find_outlines(levels: Levels, surface: Surface) -> tuple[list[Outline], Heal
     if clear.sum() >= levels.columns(2):
         healthy = Healthy.beside_lesion(calm[:, clear], levels)
         seeds = _seeds(calm, healthy, surface, levels)
-    fine = cv2.GaussianBlur(flat, (0, 0), 0.07 / levels.column_mm, sigmaY=0.025 / levels.row_mm)
     # A raised lesion lifts the surface and leaves the fat where it was.
     base = healthy.base + _bulge(surface, clear, levels)
-    span = levels.rows(0.2)
-    fat_db = healthy.drop_db * np.clip((depth - base) / span + 0.5, 0, 1)
-    beside_db = healthy.drop_db * np.clip((depth - healthy.base) / span + 0.5, 0, 1)
-    deficit = cast(Floats, healthy.db[:, None] + beside_db - fat_db - fine)
-    deficit[:, ~surface.touching] = 0
+    fat_db, fat_beside_db = (
+        cast(Floats, healthy.drop_db * np.clip((depth - at) / levels.rows(0.2) + 0.5, 0, 1))
+        for at in (base, healthy.base)
+    )
+    fine = cv2.GaussianBlur(flat, (0, 0), 0.07 / levels.column_mm, sigmaY=0.025 / levels.row_mm)
+    missing = cast(Floats, healthy.db[:, None] + fat_beside_db - fat_db - fine)
+    missing[:, ~surface.touching] = 0
+    deficit = _Deficit(
+        missing, fat_db, np.minimum(base, in_frame), np.minimum(in_frame, rows), levels
+    )
 
     outlines: list[Outline] = []
     for seed in seeds:
-        if not any(2 * seed[:, outline.columns].sum() > seed.sum() for outline in outlines):
-            outline = _grow(seed, deficit, fat_db, np.minimum(base, in_frame), in_frame, levels)
-            outlines += [outline] if outline else []
+        # What lies mostly under a lesion is its shadow, or more of itself.
+        known = any(2 * seed[:, outline.columns].sum() > seed.sum() for outline in outlines)
+        if not known and (outline := deficit.outline(seed)):
+            outlines.append(outline)
     return outlines, healthy
 
 
 def _seeds(calm: Floats, healthy: Healthy, surface: Surface, levels: Levels) -> list[Mask]:
-    """Dark patches in the dermis, topmost first."""
+    """Dark patches in the dermis: the larger ones first, and of those the topmost."""
     dermis = calm[: healthy.base]
     dark = (healthy.db[: healthy.base, None] - dermis > SEED_DB) & surface.touching
     # Lobes of fat reach up into the lower dermis. Unlike them, a lesion has dermis under it.
@@ -111,67 +121,86 @@ def _bulge(surface: Surface, clear: Mask, levels: Levels) -> Floats:
     return bulge
 
 
-def _grow(
-    seed: Mask, deficit: Floats, fat_db: Floats, base: Floats, in_frame: Floats, levels: Levels
-) -> Outline | None:
-    """Spreads a seed to where the level is about half way back to that of its surroundings."""
-    contrast = float(np.median(deficit[seed]))
-    heights = seed.sum(axis=0)
-    tallest = np.flatnonzero(heights >= 0.8 * heights.max())
-    middle = int(tallest[len(tallest) // 2])
-    core = slice(max(middle - levels.columns(0.25), 0), middle + levels.columns(0.25) + 1)
-    start = int(seed[:, middle].argmax())
+@dataclass(frozen=True)
+class _Deficit:
+    db: Floats
+    """How much darker each cell is than healthy skin would be there."""
+    fat_db: Floats
+    """How much darker healthy skin would be there for being fat."""
+    base: Floats
+    """The row in each column at which the dermis ends, and `end` that at which the frame does."""
+    end: Floats
+    levels: Levels
 
-    # Down the core, the floor is where the deficit falls most. A shadow may remain under it.
-    profile = deficit[:, core].mean(axis=1, keepdims=True)
-    span = levels.rows(0.15)
-    over, under = mean_above(profile, span)[:, 0], mean_below(profile, span)[:, 0]
-    ended = np.flatnonzero(under[start:] < 2)
-    first = min(start + span, len(under) - 1)
-    last = max(start + int(ended[0]) + span if len(ended) else len(under), first + 1)
-    fall = over - under - step_down(fat_db[:, middle, None], span)[:, 0]
-    floor = first + int(fall[first:last].argmax())
-    threshold = EDGE_AT * (contrast - fat_db)
-    if fall[floor] > FLOOR_DB:
-        behind = float(under[min(floor + levels.rows(0.04), len(under) - 1)])
-        near_floor = np.interp(np.arange(len(profile)), [(start + floor) / 2, floor], [0, 1])
-        local = behind + EDGE_AT * (over[max(floor - levels.rows(0.04), 0)] - behind)
-        threshold += near_floor[:, None] * (local - threshold[floor, middle])
-    dark = deficit > np.maximum(threshold, 3.5)
-    if fall[floor] <= FLOOR_DB:  # Further down, a lesion cannot be told from its shadow.
-        dark &= np.arange(len(dark))[:, None] < (
-            np.minimum(base, floor) if fall[floor] > 3 else base
+    def outline(self, seed: Mask) -> Outline | None:
+        """Spreads a seed to where the level is about half way back to that of its surroundings."""
+        levels = self.levels
+        dark = _opened(self._dark(seed), levels.rows(0.05), levels.columns(FOLLICLE_MM))
+        _, labels = cv2.connectedComponents(dark.view(np.uint8), connectivity=4, ltype=cv2.CV_16U)
+        votes = np.bincount(labels[seed & dark])
+        if not votes.any():
+            return None
+        region = labels == votes.argmax()
+        columns = np.flatnonzero(region.any(axis=0))
+        tops = region[:, columns].argmax(axis=0).astype(np.float32)
+        floors = (len(region) - region[::-1, columns].argmax(axis=0)).astype(np.float32)
+
+        # Speckle and crossing follicles make patches that are both small and faint.
+        area_mm2 = np.count_nonzero(region) * levels.row_mm * levels.column_mm
+        if (
+            len(columns) * levels.column_mm < MIN_WIDTH_MM
+            or (floors - tops).max() * levels.row_mm < MIN_THICKNESS_MM
+            or (area_mm2 < 1 and (self.db[region].mean() - SEED_DB) * area_mm2 < MIN_EVIDENCE)
+        ):
+            return None
+        if self._shows_floor(columns, floors):
+            return Outline(int(columns[0]), tops, floors, True)
+        return Outline(int(columns[0]), tops, np.clip(self.base[columns], tops, floors), False)
+
+    def _dark(self, seed: Mask) -> Mask:
+        """Thresholds by the seed's contrast, and near its floor by the contrast across that."""
+        heights = seed.sum(axis=0)
+        tallest = np.flatnonzero(heights >= 0.8 * heights.max())
+        middle = int(tallest[len(tallest) // 2])
+        top = int(seed[:, middle].argmax())
+        floor, fall_db, inside_db, behind_db = self._floor_under(top, middle)
+        threshold = EDGE_AT * (float(np.median(self.db[seed])) - self.fat_db)
+        depth = np.arange(len(self.db))[:, None]
+        if fall_db <= FLOOR_DB:  # Further down, a lesion cannot be told from its shadow.
+            last = np.minimum(self.base, floor) if fall_db > HINT_DB else self.base
+            return cast(Mask, (self.db > np.maximum(threshold, HINT_DB)) & (depth < last))
+        at_floor = behind_db + EDGE_AT * (inside_db - behind_db)
+        nearness = np.interp(depth, [(top + floor) / 2, floor], [0, 1]).astype(np.float32)
+        threshold += nearness * (at_floor - threshold[floor, middle])
+        return cast(Mask, self.db > np.maximum(threshold, HINT_DB))
+
+    def _floor_under(self, top: int, column: int) -> tuple[int, float, float, float]:
+        """Where the deficit falls most: the row, the fall, and the deficit over and under it."""
+        span, half = self.levels.rows(STEP_MM), self.levels.columns(0.25)
+        core = self.db[:, max(column - half, 0) : column + half + 1].mean(axis=1, keepdims=True)
+        over, under = mean_above(core, span)[:, 0], mean_below(core, span)[:, 0]
+        fall = over - under - step_down(self.fat_db[:, column, None], span)[:, 0]
+        ended = np.append(under[top:] < 2, True)
+        first = min(top + span, len(fall) - 1)
+        last = max(top + int(ended.argmax()) + span, first + 1)
+        floor, blur = first + int(fall[first:last].argmax()), self.levels.rows(0.04)
+        return (
+            floor,
+            fall[floor],
+            over[max(floor - blur, 0)],
+            under[min(floor + blur, len(fall) - 1)],
         )
-    dark = _opened(dark, levels.rows(0.05), levels.columns(FOLLICLE_MM))
 
-    _, labels = cv2.connectedComponents(dark.view(np.uint8), connectivity=4, ltype=cv2.CV_16U)
-    votes = np.bincount(labels[seed & dark])
-    if not votes.any():
-        return None
-    region = labels == votes.argmax()
-    columns = np.flatnonzero(region.any(axis=0))
-    tops = region[:, columns].argmax(axis=0).astype(np.float32)
-    floors = (len(region) - region[::-1, columns].argmax(axis=0)).astype(np.float32)
-    # Speckle and crossing follicles make patches that are both small and faint.
-    area_mm2 = region.sum() * levels.row_mm * levels.column_mm
-    evidence = (deficit[region].mean() - SEED_DB) * area_mm2
-    if (
-        len(columns) * levels.column_mm < MIN_WIDTH_MM
-        or (floors - tops).max() * levels.row_mm < MIN_THICKNESS_MM
-        or (evidence < MIN_EVIDENCE and area_mm2 < 1)
-    ):
-        return None
-
-    # The floor is seen if echoes come back under its deepest part.
-    deepest = floors >= floors.max() - levels.rows(0.1)
-    rise = -step_down(deficit + fat_db, span)[
-        np.minimum(floors, len(region) - 1).astype(int), columns
-    ]
-    in_fat = (floors > base[columns])[deepest].any()
-    seen = rise[deepest].mean() > (FLOOR_IN_FAT_DB if in_fat else FLOOR_DB)
-    if seen and (floors < np.minimum(in_frame[columns], len(region)) - span / 2).all():
-        return Outline(int(columns[0]), tops, floors, True)
-    return Outline(int(columns[0]), tops, np.clip(base[columns], tops, floors), False)
+    def _shows_floor(self, columns: NDArray[np.intp], floors: Floats) -> bool:
+        """Whether echoes come back, inside the frame, under the lesion's deepest part."""
+        span = self.levels.rows(STEP_MM)
+        if (floors >= self.end[columns] - span / 2).any():
+            return False
+        deepest = floors >= floors.max() - self.levels.rows(0.1)
+        columns, floors = columns[deepest], floors[deepest]
+        rises = -step_down(self.db[:, columns] + self.fat_db[:, columns], span)
+        rise = rises[floors.astype(int), np.arange(len(columns))].mean()
+        return bool(rise > (FLOOR_IN_FAT_DB if (floors > self.base[columns]).any() else FLOOR_DB))
 
 
 def _opened(mask: Mask, rows: int, columns: int) -> Mask:

@@ -5,7 +5,7 @@ levels are in decibels relative to the dermis, and attenuation is one-way, in dB
 """
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 
@@ -39,7 +39,7 @@ class Tumour:
 
     def lift(self, x: Floats) -> Floats:
         across = np.clip((x - self.centre_mm) / (0.6 * self.width_mm), -1, 1)
-        return self.raised_mm * (1 - across**2) ** 2
+        return cast(Floats, self.raised_mm * (1 - across**2) ** 2)
 
     def off_centre(self, fraction: float) -> Self:
         """The section `fraction` of the way from the lesion's middle to its end."""
@@ -79,7 +79,7 @@ class Skin:
 
     def surface(self, x: Floats) -> Floats:
         curve = self.surface_mm + self.tilt * x + self.curvature_per_mm * x**2 / 2
-        return curve + self.ripple_mm * self._wave(x, 1.5, 0) - self._lift(x)
+        return cast(Floats, curve + self.ripple_mm * self._wave(x, 1.5, 0) - self._lift(x))
 
     def lesion_mask(self, z: Floats, x: Floats) -> Mask:
         """The truth, on the grid of depths `z` and positions `x`."""
@@ -93,10 +93,9 @@ class Skin:
         """The echo level and the attenuation at each point of the grid."""
         under = z[:, None] - self.surface(x)
         base = self.dermis_mm + self.undulation_mm * self._wave(x, 3, 1) + self._lift(x)
-        mottle = sum(
-            np.outer(self._wave(z, 0.5, key), self._wave(x, 1.4, key + 1)) for key in (2, 4)
-        )
-        level = np.asarray(mottle * (self.mottle_db / np.sqrt(2)), np.float32)
+        mottle = np.outer(self._wave(z, 0.5, 2), self._wave(x, 1.4, 3))
+        mottle += np.outer(self._wave(z, 0.5, 4), self._wave(x, 1.4, 5))
+        level = mottle * np.float32(self.mottle_db / np.sqrt(2))
         attenuation = np.full(level.shape, self.attenuation, np.float32)
 
         np.add(level, self.band_db, out=level, where=under < self.epidermis_mm + 0.25)
@@ -116,7 +115,7 @@ class Skin:
         level[under < self.epidermis_mm] = self.epidermis_db
         for tumour in self.tumours:
             inside = _between(under, *tumour.bounds(x))
-            level[inside] = tumour.level_db + mottle[inside]  # type: ignore[index]
+            level[inside] = tumour.level_db + mottle[inside]
             attenuation[inside] = tumour.attenuation
         water = under < 0
         level[water] = -120

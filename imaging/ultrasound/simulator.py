@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dermaflow.imaging.ultrasound.bmode import DB_PER_NEPER
-from dermaflow.imaging.ultrasound.echoes import Floats
+from dermaflow.imaging.ultrasound.echoes import SOFT_TISSUE_M_S, Floats, depth_step_mm
 from dermaflow.imaging.ultrasound.phantom import Skin
 
 OFFSET = 2**15
@@ -38,11 +38,11 @@ class Probe:
     membrane_db: float = 14
     reverberation_db: float = -22
     """The membrane's second echo, at twice its depth."""
-    sound_speed_m_s: float = 1540
+    sound_speed_m_s: float = SOFT_TISSUE_M_S
 
     @property
     def sample_mm(self) -> float:
-        return self.sound_speed_m_s / self.sampling_mhz / 2000
+        return depth_step_mm(self.sampling_mhz, self.sound_speed_m_s)
 
     @property
     def grid(self) -> tuple[Floats, Floats]:
@@ -107,4 +107,4 @@ def _pulse(delay_samples: Floats, probe: Probe, centre_mhz: float) -> Floats:
 
 def _white(rng: np.random.Generator, shape: tuple[int, ...]) -> Floats:
     """Noise of unit variance. It is uniform, which is cheap; filtering makes it Gaussian."""
-    return (rng.random(shape, np.float32) - np.float32(0.5)) * np.float32(np.sqrt(12))
+    return cast(Floats, (rng.random(shape, np.float32) - 0.5) * 12**0.5)

@@ -87,7 +87,7 @@ def _skin_bonus(
     outshines = np.clip((mean_below(db, thin) - shifted(mean_below(db, thick), thick)) / 6, 0, 1)
     entry = edge * outshines * shifted(throughout(mean_below(echo, thin)), thin)
     # An ulcer has no entry echo, but even faint tissue is more than water.
-    faint = np.clip(over_water / 4, 0, 1)
+    faint = cast(Floats, np.clip(over_water / 4, 0, 1))
     tissue = throughout(faint)
     first_tissue = 0.4 * step_down(faint, thin) * tissue - 0.8 * shifted(tissue, -thick - thin)
     return cast(Floats, entry + first_tissue + step_down(db, thin) / 200)
@@ -123,8 +123,9 @@ def best_path(score: Floats, reach: int, stiffness: float) -> Floats:
     inner = totals[:, reach:-reach]
     inner[:] = score.T
     shifted = sliding_window_view(totals, rows, axis=1)
-    for column in range(1, columns):
-        inner[column] += (shifted[column - 1] - cost[:, None]).max(axis=0)
+    costs = np.repeat(cost[:, None], rows, axis=1)
+    for total, before in zip(inner[1:], shifted, strict=False):
+        total += np.maximum.reduce(before - costs)
     path = [int(inner[-1].argmax())]
     for column in range(columns - 2, -1, -1):
         path.append(path[-1] - reach + int((shifted[column, :, path[-1]] - cost).argmax()))

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from dermaflow.nodes.ultrasound.settings import SOFT_TISSUE_M_S
+from dermaflow.imaging.ultrasound.echoes import frequency_of
 from dermaflow.protocols import BMode, Scan
 from dermaflow.runtime import Input, Node, Output, Settings
 
@@ -37,8 +37,7 @@ class BModeConverter(Node):
             band_pass=config.band_pass,
         )
         if cycles_per_sample and acquisition.sample_mm and not acquisition.frequency_mhz:
-            speed = acquisition.sound_speed_m_s or SOFT_TISSUE_M_S
-            heard_mhz = cycles_per_sample * speed / acquisition.sample_mm / 2000
+            heard_mhz = frequency_of(cycles_per_sample, acquisition.sample_mm)
             acquisition = acquisition.model_copy(update={"frequency_mhz": heard_mhz})
         compressed_here = scan.signal != "brightness"
         self.images.send(

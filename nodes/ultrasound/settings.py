@@ -6,13 +6,17 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import Field, field_validator, model_validator
 
-from dermaflow.imaging.ultrasound.echoes import Echoes, Signal, check_size
+from dermaflow.imaging.ultrasound.echoes import (
+    SOFT_TISSUE_M_S,
+    Echoes,
+    Signal,
+    check_size,
+    depth_step_mm,
+)
 from dermaflow.imaging.ultrasound.formats.raw import Layout
 from dermaflow.protocols import Origin
 from dermaflow.protocols.ultrasound import SAMPLE_TYPES, Acquisition, Scan
 from dermaflow.runtime import Settings
-
-SOFT_TISSUE_M_S = 1540.0
 
 
 class ProbeSettings(Settings):
@@ -50,7 +54,7 @@ class ProbeSettings(Settings):
         sample_mm = self.sample_mm or (None if self.sampling_mhz else echoes.sample_mm)
         if not sample_mm and (sampling_mhz := self.sampling_mhz or echoes.sampling_mhz):
             speed = speed or SOFT_TISSUE_M_S
-            sample_mm = speed / sampling_mhz / 2000
+            sample_mm = depth_step_mm(sampling_mhz, speed)
         elif not self.sample_mm:
             speed = None  # The scanner made the conversion, at a speed of its own.
         acquisition = Acquisition(

@@ -12,7 +12,8 @@ from pathlib import Path
 from pydantic import Field
 
 from dermaflow.imaging.files import PICTURE_SUFFIXES, find_files
-from dermaflow.nodes.ultrasound.reading import ScanSettings, is_scan_file, parts, read_scans
+from dermaflow.imaging.ultrasound.formats.files import parts
+from dermaflow.nodes.ultrasound.reading import ScanSettings, is_scan_file, read_scans
 from dermaflow.protocols import Origin, Scan
 from dermaflow.runtime import Feed, Output, SettingError, Source
 

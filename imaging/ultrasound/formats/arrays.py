@@ -47,6 +47,7 @@ def _open(path: Path) -> Iterator[tuple[Mapping[str, Any], bool]]:
     """The file's arrays and attributes by name, and whether their axes are stored in reverse."""
     suffix = path.suffix.lower()
     if suffix in (".npy", ".npz"):
+        contents: dict[str, Any]
         try:
             if suffix == ".npy":
                 contents = {"array": np.lib.format.open_memmap(path, mode="r")}

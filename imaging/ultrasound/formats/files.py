@@ -1,0 +1,93 @@
+"""Chooses the reader for a file. Readers that need a heavy library are imported when used."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+
+from dermaflow.imaging.files import PICTURE_SUFFIXES
+from dermaflow.imaging.ultrasound.echoes import Echoes, Signal
+from dermaflow.imaging.ultrasound.formats import arrays, clarius, metaimage, raw, ultrasonix
+
+ULTRASONIX = {".rf", ".crf", ".drf"}
+METAIMAGE = {".mha", ".mhd"}
+ARRAYS = {".npy", ".npz", ".mat", ".h5", ".hdf5", ".hdf"}
+CLARIUS = {".raw", ".lzo"}
+SCAN_SUFFIXES = ULTRASONIX | METAIMAGE | ARRAYS | CLARIUS | {".tar", ".bin"}
+CLARIUS_SIDECAR = re.compile(r".*_(rf|iq|env)\.(yml|tgc(\.yml)?)", re.IGNORECASE)
+
+
+def read_echoes(
+    path: Path,
+    *,
+    layout: raw.Layout | None = None,
+    signal: Signal | None = None,
+    variable: str | None = None,
+    axes: str | None = None,
+) -> Iterator[Echoes]:
+    """Reads a frame at a time. Raises ValueError or OSError, naming the cause."""
+    suffix = path.suffix.lower()
+    if path.stat().st_size == 0:
+        raise ValueError("the file is empty")
+    if suffix in METAIMAGE:
+        return metaimage.read(path, signal)
+    if suffix in ARRAYS:
+        return arrays.read(path, variable, axes, signal)
+    if suffix in PICTURE_SUFFIXES or is_dicom(path):
+        from dermaflow.imaging.ultrasound.formats import pictures
+
+        return pictures.read_dicom(path) if is_dicom(path) else pictures.read_picture(path)
+    if suffix == ".tar":
+        return clarius.read_tar(path)
+    if layout and suffix != ".lzo":
+        return raw.read(path, layout)
+    if suffix in ULTRASONIX:
+        return ultrasonix.read(path)
+    if suffix in CLARIUS:
+        return clarius.read(path)
+    raise ValueError(
+        "not a known ultrasound format; for raw binary, describe the layout with `samples` "
+        "and `lines`"
+    )
+
+
+def is_dicom(path: Path) -> bool:
+    """Scanners often write DICOM files with no suffix, or with their UID as the name."""
+    if not re.fullmatch(r"\.?\d*", path.suffix):
+        return path.suffix.lower() in (".dcm", ".dicom")
+    with suppress(OSError), path.open("rb") as file:
+        return file.read(132)[128:] == b"DICM"
+    return False
+
+
+def is_companion(path: Path) -> bool:
+    """Whether the file is read along with another: a Clarius sidecar, or the data of an .mhd."""
+    suffix = path.suffix.lower()
+    if suffix in (".raw", ".zraw"):
+        return path.name in _data_files(path.parent, path.parent.stat().st_mtime_ns)
+    return bool(CLARIUS_SIDECAR.fullmatch(path.name)) or (
+        suffix == ".yml" and path.with_suffix(".raw").exists()
+    )
+
+
+def parts(path: Path) -> list[Path]:
+    """The file, and the companion that is read with it, whether or not that exists."""
+    suffix = path.suffix.lower()
+    if suffix == ".mhd" and (name := _data_file(path)):
+        return [path, path.parent / name]
+    if suffix in CLARIUS:
+        return [path, path.with_name(clarius.sidecar_name(path.name))]
+    return [path]
+
+
+@lru_cache(maxsize=8)
+def _data_files(folder: Path, modified_ns: int) -> set[str]:
+    """A header that is still being written is taken to name the .raw of its own name."""
+    return {_data_file(header) or f"{header.stem}.raw" for header in folder.glob("*.[mM][hH][dD]")}
+
+
+def _data_file(header: Path) -> str | None:
+    with suppress(ValueError, OSError), header.open("rb") as file:
+        return metaimage.read_header(file)["ElementDataFile"]
+    return None
