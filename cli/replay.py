@@ -77,7 +77,7 @@ def _recorded_graph(graph: dict[str, Any], session: Path) -> "Draft":
     from dermaflow.runtime.catalog import is_built_in
     from dermaflow.runtime.draft import Draft
 
-    draft = Draft()
+    draft = Draft(removed=set(graph["removed"]))
     for name, body in graph["nodes"].items():
         if name in graph["live_only"]:
             draft.remove(name)

@@ -202,6 +202,8 @@ class ExamState(Answer):
 class StoreState(Answer):
     """How the keeping of exams goes. It is sent every second, and after every change."""
 
+    folder: str
+    """Where the exams are, for an `ExamStore`."""
     free_bytes: int
     problem: str | None = None
     changed: ExamId | None = None

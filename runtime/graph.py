@@ -84,7 +84,7 @@ class Graph:
         for link in self.links:
             nodes[link.reader]["inputs"].setdefault(link.input, []).append(link.stream)
         live_only = [name for name, spec in self.nodes.items() if spec.cls.live_only]
-        return {"nodes": nodes, "live_only": live_only}
+        return {"nodes": nodes, "live_only": live_only, "removed": sorted(self._removed)}
 
     def message_makers(self) -> list[str]:
         """The types whose modules define messages of their own, which any reader may meet."""

@@ -140,6 +140,7 @@ class Keeper(Node):
         self.states.send(
             StoreState(
                 origin=self.origin(),
+                folder=str(self.config.folder),
                 free_bytes=self._free_bytes,
                 problem=self._failure or short,
                 changed=changed,
