@@ -99,16 +99,23 @@ def _refine(levels: Levels, path: Floats, water_db: float, tissue_db: float) -> 
     centres = (np.arange(len(path)) + 0.5) * columns / len(path) - 0.5
     rough = np.interp(np.arange(columns), centres, running_median(path, 5)).astype(np.float32)
     margin = levels.rows(0.1)
-    band = cast(Floats, cv2.blur(flatten(levels.db, rough - 2 * margin, 4 * margin), (3, 1)))
+    band = cast(Floats, cv2.blur(flatten(levels.db, rough - 2 * margin, 5 * margin), (3, 1)))
     above = band[: 2 * margin].min(axis=0)
-    entry = band[margin:].max(axis=0)
-    if np.median(entry) < tissue_db - 20 or np.median(above) > tissue_db - 14:
+    entry = band[margin : 4 * margin].max(axis=0)
+    calm = mean_below(band, margin)
+    # The receiver's depth gain lifts the noise, so water is also judged by the water just above.
+    denser_db = np.quantile(calm[4 * margin], 0.9) - np.median(calm[: margin + 1].min(axis=0))
+    if (
+        np.median(entry) < tissue_db - 20
+        or np.median(above) > tissue_db - 14
+        or denser_db < ECHO_DB
+    ):
         return None
     # Running medians pass over bubbles and hairs.
-    risen = band[margin:] > np.maximum(entry - 12, (entry + above) / 2)
+    risen = band[margin : 4 * margin] > np.maximum(entry - 12, (entry + above) / 2)
     shift = running_median(risen.argmax(axis=0).astype(np.float32), levels.columns(0.9) | 1)
     smooth = cv2.GaussianBlur((rough - margin + shift)[None], (0, 0), 1.5)[0]
-    lit = mean_below(band, margin)[margin : 3 * margin].max(axis=0) - above
+    lit = calm[margin : 3 * margin].max(axis=0) - above
     touching = running_median(lit, levels.columns(1) | 1) > 1.5 * ECHO_DB
     if touching.mean() < MIN_CONTACT:
         return None

@@ -35,7 +35,7 @@ class ProbeSettings(Settings):
     signal: Signal | None = None
     """rf, iq, envelope (linear) or brightness (a picture), where the format does not say."""
     order: Literal["lines", "rows"] | None = None
-    """`lines` if one whole scan line follows another; `rows` if stored like a picture."""
+    """Raw binary and OpenIGTLink: `lines` if whole scan lines follow each other, or `rows`."""
 
     def scan(self, echoes: Echoes, origin: Callable[[], Origin]) -> Scan:
         """`origin` is called only for a sound frame, so that a bad one uses up no number."""

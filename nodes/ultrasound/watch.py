@@ -81,23 +81,28 @@ class Watch(Source):
             self._reachable = False
             return {}
         self._reachable = True
-        return {path: _stamp(path) for path in files if path.suffix.lower() not in UNFINISHED}
+        drawn = (self.host.run.out / "pictures").absolute()  # Reading these would never end.
+        return {
+            path: _stamp(path)
+            for path in files
+            if path.suffix.lower() not in UNFINISHED and drawn not in path.absolute().parents
+        }
 
     def _consider(self, path: Path, export: Export) -> None:
         quiet_s = time.monotonic() - export.changed
         if quiet_s < self.config.settle_s or any(map(_is_being_written, parts(path))):
             return
-        try:
-            if not (path.suffix.lower() in PICTURE_SUFFIXES or is_scan_file(path, self.config)):
-                export.done = True
-            elif export.problem is None:
+        if not (path.suffix.lower() in PICTURE_SUFFIXES or is_scan_file(path, self.config)):
+            export.done = True
+            return
+        # A writer on another computer may have paused, or may hold a lock.
+        if export.problem is None or isinstance(export.problem, PermissionError):
+            try:
                 self._play(path, export)
-        except (ValueError, OSError) as error:
-            # A writer on another computer may have paused. Only a lock is worth another try.
-            export.problem = None if isinstance(error, PermissionError) else error
-            if export.done or quiet_s >= self.config.give_up_s:
-                export.problem, quiet_s = error, self.config.give_up_s
-        if export.problem and quiet_s >= self.config.give_up_s:
+                return
+            except (ValueError, OSError) as error:
+                export.problem = error
+        if export.done or quiet_s >= self.config.give_up_s:
             export.done = True
             self.fail(self.origin(path), export.problem)
 

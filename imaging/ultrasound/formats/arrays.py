@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from dermaflow.imaging.ultrasound.echoes import MIN_SIDE, Echoes, Signal, check_size, identify
 from dermaflow.imaging.ultrasound.formats.binary import as_complex
 
+MAX_LOADED_BYTES = 10**9
 FACTS = ("sample_mm", "line_mm", "sampling_mhz", "frequency_mhz")
 HERTZ_NAMES = {"fs": "sampling_mhz", "fc": "frequency_mhz", "f0": "frequency_mhz"}
 
@@ -36,7 +37,7 @@ def read(
             if sideways is None:
                 signal, turned = identify(image.T if reverse else image, signal)
                 sideways = turned != reverse
-                if signal == "iq":
+                if signal == "iq":  # A line has more samples than a frame has lines.
                     sideways = image.shape[1] > image.shape[0]
             signal = signal or identify(image)[0]
             yield Echoes(image.T if sideways else image, signal, **facts)
@@ -46,6 +47,9 @@ def read(
 def _open(path: Path) -> Iterator[tuple[Mapping[str, Any], bool]]:
     """The file's arrays and attributes by name, and whether their axes are stored in reverse."""
     suffix = path.suffix.lower()
+    if suffix == ".npz" and zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            _check_fits(sum(member.file_size for member in archive.infolist()))
     if suffix in (".npy", ".npz"):
         contents: dict[str, Any]
         try:
@@ -62,12 +66,21 @@ def _open(path: Path) -> Iterator[tuple[Mapping[str, Any], bool]]:
     import h5py
 
     if suffix == ".mat" and not h5py.is_hdf5(path):
+        _check_fits(path.stat().st_size)
         yield _load_matlab(path), False
         return
     with h5py.File(path, "r") as hdf:
         found: dict[str, Any] = dict(hdf.attrs)
         hdf.visititems(lambda name, item: found.update({name: item}))
         yield found, suffix == ".mat"
+
+
+def _check_fits(size: int) -> None:
+    if size > MAX_LOADED_BYTES:
+        raise ValueError(
+            f"this format cannot be streamed, and {size / 1e9:.1f} GB is over the limit of "
+            f"{MAX_LOADED_BYTES / 1e9:g} GB: save it as .npy, HDF5 or MATLAB -v7.3"
+        )
 
 
 def _load_matlab(path: Path) -> dict[str, Any]:
@@ -98,6 +111,7 @@ def _could_be_frames(item: Any) -> bool:
     shape = getattr(item, "shape", None) or ()
     return (
         len(shape) in (2, 3)
+        and not getattr(item, "external", None)  # HDF5 can point into any other file.
         and sorted(shape)[-2] >= MIN_SIDE
         and (item.dtype.kind in "iufc" or item.dtype.names == ("real", "imag"))
     )

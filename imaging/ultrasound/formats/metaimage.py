@@ -65,8 +65,8 @@ def read(path: Path, signal: Signal | None = None) -> Iterator[Echoes]:
         file = stack.enter_context(path.open("rb"))
         header = read_header(file)
         frames, shape, dtype = _layout(header)
-        if (name := header["ElementDataFile"]).upper() != "LOCAL":
-            if not (path.parent / name).is_file():
+        if (name := header["ElementDataFile"].removeprefix("./")).upper() != "LOCAL":
+            if Path(name).name != name or not (path.parent / name).is_file():
                 raise ValueError(f"its data file {name!r} is not beside it")
             file = stack.enter_context((path.parent / name).open("rb"))
             file.seek(max(int(header.get("HeaderSize", 0)), 0))
@@ -78,6 +78,8 @@ def read(path: Path, signal: Signal | None = None) -> Iterator[Echoes]:
             stream = from_chunks(_inflate(file))
         else:
             needed = frames * math.prod(shape) * dtype.itemsize
+            if 0 < left - needed <= 2:  # An editor has added a line ending.
+                left = needed
             check_length(left, needed, f"{frames} frames of {shape[1]} x {shape[0]}")
 
         kind = header.get("UltrasoundImageType", "").upper()

@@ -61,6 +61,9 @@ class Layout:
             if not (np.abs(values) < 1e15).all():
                 return f"the samples are not {self.dtype} numbers (check dtype and byte_order)"
         else:
+            calmer, wilder = sorted(float(values[start::2].std()) for start in (0, 1))
+            if values.itemsize == 1 and self.signal == "rf" and wilder > max(60, 1.5 * calmer):
+                return f"the samples look 16 bits wide, not {self.dtype}"
             other_sign = values.view(values.dtype.str.translate(str.maketrans("iu", "ui")))
             roughness = _roughness(values)
             if 2 * _roughness(other_sign) < roughness:
@@ -76,9 +79,9 @@ class Layout:
         stated = oscillation(self._arrange(values, self.order))
         if oscillation(self._arrange(values, other)) > max(MIN_OSCILLATION, 1.5 * stated):
             return f"the echoes oscillate only with order: {other}"
-        length = self.samples if self.order == "lines" else self.lines
-        if (period := _period(np.abs(values - mean), length)) != length:
-            setting = "samples" if self.order == "lines" else "lines"
+        setting = "samples" if self.order == "lines" else "lines"
+        length = getattr(self, setting)
+        if period := _other_period(np.abs(values - mean), length, self.order):
             return f"the data repeats about every {period} values, but `{setting}` is {length}"
         return None
 
@@ -102,17 +105,21 @@ def _roughness(values: NDArray[Any]) -> float:
     return float(np.abs(np.diff(values[::3].astype(np.float32))).mean())
 
 
-def _period(magnitudes: NDArray[Any], stated: int) -> int:
-    """The distance at which echoes recur, as neighbouring lines show the same tissue."""
+def _other_period(magnitudes: NDArray[Any], stated: int, order: str) -> int | None:
+    """The distance at which the data recurs, as neighbouring lines do, if not the stated one."""
     count = min(len(magnitudes), 2**16)
     middle = np.sqrt(magnitudes[(len(magnitudes) - count) // 2 :][:count])
+    if order == "lines":  # The carrier recurs too.
+        middle = np.convolve(middle, np.ones(2 * MIN_SIDE), "valid")
     recurrence = np.fft.irfft(np.abs(np.fft.rfft(middle - middle.mean())) ** 2)[: count // 4]
-    if stated >= len(recurrence) or recurrence[0] <= 0:
-        return stated
+    if 2 * stated >= len(recurrence) or recurrence[0] < 1e-6:
+        return None
     recurrence /= recurrence[0]
     # Close values are alike anyway: what counts is a rise out of the dip that follows.
     rise = recurrence - np.minimum.accumulate(np.maximum(recurrence, 0))
     best = MIN_SIDE + int(rise[MIN_SIDE:].argmax())
-    tolerance = max(2, stated // 50)
-    near = recurrence[stated - tolerance : stated + tolerance + 1].max()
-    return best if rise[best] > 0.2 and near < 0.6 * recurrence[best] else stated
+    ratio = max(best / stated, stated / best)
+    whole = abs(ratio - round(ratio)) < 0.02
+    if rise[best] < 0.25 or (whole and (best > stated or ratio < 1.5)):
+        return None
+    return best if recurrence[stated] < (1 if whole else 0.6) * recurrence[best] else None
