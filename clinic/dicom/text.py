@@ -2,39 +2,46 @@
 
 import re
 
-# Full-width twins read the same, and separate nothing.
+LIMIT = 64
+"""Characters in a long string, and in each spelling of a name."""
+
+# A full-width twin reads the same, and separates nothing.
 _BACKSLASH = str.maketrans({"\\": "\N{FULLWIDTH REVERSE SOLIDUS}"})
-_NAME_MARKS = _BACKSLASH | str.maketrans(
-    {"=": "\N{FULLWIDTH EQUALS SIGN}", "^": "\N{FULLWIDTH CIRCUMFLEX ACCENT}"}
-)
+_EQUALS = str.maketrans({"=": "\N{FULLWIDTH EQUALS SIGN}"})
 _SPELLINGS = " / "
-_NAME_BYTES = 64
 
 
-def short(text: str, most_bytes: int = 64) -> str:
-    """One line for a value of limited length. Archives count bytes, whatever the standard says."""
-    line = " ".join(long(text).translate(_BACKSLASH).split())
-    if len(line.encode()) <= most_bytes:
-        return line
-    return line.encode()[: most_bytes - 3].decode(errors="ignore") + "…"
+def line(text: str, limit: int = LIMIT) -> str:
+    whole = prose(text).replace("\r\n", " ").translate(_BACKSLASH)
+    return whole if len(whole) <= limit else f"{whole[: limit - 1]}…"
 
 
-def long(text: str) -> str:
-    """For free text, where the only control characters allowed are those that end a line."""
-    lines = (re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", line) for line in text.splitlines())
-    return "\r\n".join(lines)
+def label(text: str) -> str:
+    """A description, which is cut to the limit in bytes: some readers count those."""
+    whole = line(text).encode()
+    return (
+        whole.decode() if len(whole) <= LIMIT else whole[: LIMIT - 3].decode(errors="ignore") + "…"
+    )
+
+
+def prose(text: str) -> str:
+    """For free text, whose only control characters may be those that end a line."""
+    return "\r\n".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", each) for each in text.splitlines())
 
 
 def name_as_shown(person_name: str) -> str:
-    """`Family^Given^Middle=漢字^名` becomes `Family, Given, Middle / 漢字, 名`."""
-    groups = (group.rstrip("^ ").replace("^", ", ") for group in person_name.split("="))
-    return _SPELLINGS.join(groups).strip(" /")
+    """`Family^Given=姓^名` becomes `Family, Given / 姓, 名`."""
+    spellings = (spelling.rstrip("^ ").replace("^", ", ") for spelling in person_name.split("="))
+    return _SPELLINGS.join(spellings).strip(" /")
 
 
 def person_name(name: str) -> str:
     """Undoes `name_as_shown`. A name with no comma stays whole: its order cannot be known."""
-    groups = name.translate(_NAME_MARKS).split(_SPELLINGS, 2)
-    parts = ("^".join(part.strip() for part in group.split(",", 4)) for group in groups)
-    # A closing ^ marks a single part as meant, and not as the retired unstructured form.
-    fitted = (short(part, _NAME_BYTES - 1) for part in parts)
-    return "=".join(part if "^" in part or not part else f"{part}^" for part in fitted)
+    return "=".join(map(_spelling, name.translate(_EQUALS).split(_SPELLINGS, 2)))
+
+
+def _spelling(name: str) -> str:
+    parts = [part.strip() for part in re.split("[,^]", name)]
+    joined = line("^".join([*parts[:4], " ".join(parts[4:])]).rstrip("^"), LIMIT - 1)
+    # A closing ^ shows that a single part is meant, and not the retired unstructured form.
+    return joined if "^" in joined or not joined else f"{joined}^"

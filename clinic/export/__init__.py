@@ -1,0 +1,1 @@
+"""Sessions as files for other programs: pictures, video and training sets."""

@@ -1,0 +1,55 @@
+"""Recorded frames as they were shown. Only pictures are made again here, and never a finding."""
+
+from contextlib import suppress
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from dermaflow.imaging.save import Calibration, Enhancer
+from dermaflow.imaging.ultrasound.bmode import to_bmode
+from dermaflow.protocols import BMode, Scan
+from dermaflow.protocols.session import Session
+
+LONGEST_SIDE = 1536
+"""Of a B-mode picture whose pixels have to be made square."""
+
+
+def bmode_of(session: Session, scan: Scan) -> BMode:
+    """With the range and gain of the graph that recorded it."""
+    nodes = session.manifest.graph.get("nodes", {}).values()
+    node = next((node for node in nodes if node.get("type") == "ultrasound.bmode"), {})
+    settings = {key: node[key] for key in ("range_db", "gain_db", "band_pass") if key in node}
+    pixels, _ = to_bmode(scan.samples, scan.signal, **settings)
+    return BMode(origin=scan.origin, pixels=pixels, acquisition=scan.acquisition)
+
+
+def in_proportion(image: BMode) -> tuple[NDArray[np.uint8], tuple[float, float] | None]:
+    """The picture with square pixels, which any viewer shows truly, and their mm down and across.
+
+    Where the scale is unknown, it has a pixel for each sample.
+    """
+    made = image.acquisition
+    if not made.sample_mm or not made.line_mm:
+        return image.pixels, None
+    samples, lines = image.pixels.shape
+    deep_mm, wide_mm = samples * made.sample_mm, lines * made.line_mm
+    pixel_mm = max(min(made.sample_mm, made.line_mm), max(deep_mm, wide_mm) / LONGEST_SIDE)
+    rows, columns = (max(1, round(mm / pixel_mm)) for mm in (deep_mm, wide_mm))
+    # One axis may shrink while the other grows, and only area averaging shrinks without aliasing.
+    shrunk = cv2.resize(
+        image.pixels, (min(columns, lines), min(rows, samples)), interpolation=cv2.INTER_AREA
+    )
+    return np.asarray(cv2.resize(shrunk, (columns, rows))), (deep_mm / rows, wide_mm / columns)
+
+
+def enhancer_of(session: Session) -> Enhancer | None:
+    """The SAVE rendering that the run used, if this installation has exactly the same."""
+    for facts in (event.facts for event in session.events if "rendering" in event.facts):
+        with suppress(ValueError, OSError):
+            fitted = facts.get("calibration")
+            mode = str(facts["rendering"]).partition("+")[0].rpartition("-")[0]
+            enhancer = Enhancer(mode, Calibration.model_validate(fitted) if fitted else None)
+            if enhancer.rendering == facts["rendering"]:
+                return enhancer
+    return None
