@@ -11,7 +11,7 @@ from dermaflow.imaging.camera.discovery import Camera, list_cameras
 
 
 def devices() -> None:
-    """List the connected cameras, with their modes and a path that survives a reboot.
+    """List the connected cameras, with stable paths and modes.
 
     Then choose one by that path, or by a part of its name:
 

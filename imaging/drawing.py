@@ -72,7 +72,7 @@ def label_height(size: int) -> int:
 
 def text_size(width: int) -> int:
     """A size of type, in pixels, that is legible when a picture this wide fills a window."""
-    return max(14, round(width / 85))
+    return max(16, round(width / 85))
 
 
 def _wrap(line: str, room: float, length: Callable[[str], float]) -> Iterator[str]:

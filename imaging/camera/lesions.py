@@ -5,12 +5,14 @@ scatterers such as keratin, which cover what lies below.
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-Field = NDArray[np.float32]
+Field = NDArray[Any]
+"""A map of float32."""
 
 PIXELS_PER_MM = 40
 

@@ -81,7 +81,7 @@ class Dermatoscope:
 
 
 def _vignette(width: int, height: int) -> NDArray[np.uint8]:
-    y, x = np.ogrid[-height:height:64j, -width:width:64j]  # type: ignore[misc]
+    y, x = np.ogrid[-height:height:64j, -width:width:64j]
     gain = 255 * (1 - 0.3 * ((x**2 + y**2) / (width**2 + height**2)) ** 1.5)
     smooth = cv2.convertScaleAbs(cv2.resize(gain.astype(np.float32), (width, height)))
     return np.asarray(cv2.cvtColor(smooth, cv2.COLOR_GRAY2RGB))

@@ -13,6 +13,7 @@ VIEW_SIZE = (320, 256)
 _GLANCE = 64
 _BLACK = 32
 _CLIPPED = 245
+_MIDDLE_GREY = 128
 _OCTAVES = 4
 _TILES = 4
 _SECOND_DIFFERENCES = np.array(
@@ -74,6 +75,7 @@ def detail(view: Rgb) -> NDArray[np.float32]:
     are ranked so that a sharp ruler or rim does not speak for a blurred lesion.
     """
     green = view[..., 1].astype(np.float32)
+    green *= _MIDDLE_GREY / np.clip(green.mean(), 16, _MIDDLE_GREY)  # Or dark skin seems blurred.
     octaves = []
     for _ in range(_OCTAVES):
         by_direction = [

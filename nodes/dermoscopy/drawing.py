@@ -39,7 +39,7 @@ def draw(frame: Frame, finding: Detection) -> Rgb:
         label(page, title, corner, size)
     if len(finding.detections) > 1:
         for number, lesion in enumerate(finding.detections, 1):
-            x, y = (lesion.box[:2] * scale).round().astype(int).tolist()
+            x, y = (scale * lesion.box[:2]).round().astype(int).tolist()
             label(page, str(number), (x, y - label_height(size)), size)
     return np.array(page)
 
@@ -55,11 +55,11 @@ def _fit(rgb: Rgb) -> Rgb:
 def _mark(panel: Rgb, lesion: Lesion, scale: NDArray[np.float64]) -> None:
     x0, y0, x1, y1 = lesion.box
     box = ((x0, y0), (x1 - 1, y0), (x1 - 1, y1 - 1), (x0, y1 - 1))
-    for points, colour, thickness in ((box, WHITE, 1), (lesion.outline, _OUTLINE, 2)):
+    # The box's dark edge keeps it visible on pale skin.
+    strokes = (box, SLATE, 2), (box, WHITE, 1), (lesion.outline, _OUTLINE, 2)
+    for points, colour, thickness in strokes:
         if points:
             sixteenths = (((np.array(points) + 0.5) * scale - 0.5) * 16).round().astype(np.int32)
-            # A dark edge keeps the line visible on pale skin.
-            cv2.polylines(panel, [sixteenths], True, SLATE, thickness + 1, cv2.LINE_AA, shift=4)
             cv2.polylines(panel, [sixteenths], True, colour, thickness, cv2.LINE_AA, shift=4)
 
 

@@ -1,24 +1,23 @@
-from typing import Any
+from hashlib import sha256
 
-from dermaflow.protocols import Frame, Message, Quality
-from dermaflow.runtime import Input, Node
+from dermaflow.protocols import Frame, Quality
+from dermaflow.runtime import Input, Node, Output
 
 
 class QualityGate(Node):
     """Marks frames that are blurred, glaring, dark, covered or not of skin, and says what to do."""
 
     frames = Input(Frame, delivery="latest")
-
-    @classmethod
-    def outputs(cls, config: Any) -> dict[str, type[Message]]:
-        return {"frames": Frame}  # An `Output` attribute could not share the input's name.
+    judged = Output(Frame, name="frames")
 
     def start(self) -> None:
-        from dermaflow.imaging.quality.gate import Gate
+        from dermaflow.imaging.quality.gate import NETWORK, Gate
+        from dermaflow.models.session import open_network
 
-        self._gate = Gate()
+        self._gate = Gate(open_network(NETWORK, self.config.threads))
+        self.describe(network_sha256=sha256(NETWORK.read_bytes()).hexdigest())
 
     def on_frames(self, frame: Frame) -> None:
         verdict = self._gate.judge(frame.pixels)
         quality = Quality(problem=verdict.problem, sharpness=verdict.sharpness, glare=verdict.glare)
-        self.host.send("frames", Frame.of(frame, quality=quality))
+        self.judged.send(Frame.of(frame, quality=quality))

@@ -1,0 +1,1 @@
+"""Fits the quality gate's network: `python -m dermaflow.training.quality --help`."""
