@@ -21,7 +21,8 @@ CalibrationFile = Annotated[
 Basis = Annotated[
     Literal["skin", "chart"] | None,
     typer.Option(
-        case_sensitive=False, help="Spectra of skin, or the paper's, of the chart. Unset: skin."
+        case_sensitive=False,
+        help="Spectra of skin, or the paper's, of the chart. Unset: as the mode says.",
     ),
 ]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace files that exist.")]

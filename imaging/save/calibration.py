@@ -76,3 +76,9 @@ class Calibration(Stored):
     @model_validator(mode="after")
     def _check(self) -> Self:
         return self._require_shapes(to_daylight=(3, 3))
+
+    def daylight_xyz(self, levels: Floats) -> Floats:
+        """XYZ under D65, eased into sRGB's gamut, outside which the skin basis is not trained."""
+        linear = self.correction.xyz(levels) @ self.to_daylight @ srgb.XYZ_TO_LINEAR
+        ease = 0.08 * np.sqrt(np.mean(linear**2, axis=-1, keepdims=True) + 0.002)
+        return np.asarray(ease * np.logaddexp(0, linear / ease) @ srgb.LINEAR_TO_XYZ)

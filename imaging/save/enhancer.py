@@ -136,10 +136,9 @@ class Enhancer:
     def _spectra(self, rgb: NDArray[Any]) -> Floats:
         if self.calibration is None:
             return self._estimator.reflectance(srgb.to_xyz(rgb))
-        xyz = self.calibration.correction.xyz(rgb)
         if self.basis == "chart":
-            return self.calibration.chart.reflectance(xyz)
-        return self._estimator.reflectance(xyz @ self.calibration.to_daylight)
+            return self.calibration.chart.reflectance(self.calibration.correction.xyz(rgb))
+        return self._estimator.reflectance(self.calibration.daylight_xyz(rgb))
 
 
 def _require_rgb(rgb: NDArray[np.generic]) -> None:

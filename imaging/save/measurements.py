@@ -25,9 +25,10 @@ def read_levels(path: Path) -> Floats:
     levels = np.column_stack([table.numbers(name) for name in names])
     for row, channel in np.argwhere((levels < 0) | (levels > 255)):
         raise table.error(row, names[channel], "is not an 8-bit level, from 0 to 255")
-    if levels.max() <= 1:
+    ordered = _in_chart_order(table, levels)
+    if ordered.max() <= 1:
         raise ValueError(f"{path} holds no value above 1: give 8-bit levels, from 0 to 255")
-    return _in_chart_order(table, levels)
+    return ordered
 
 
 def read_reflectances(path: Path) -> Floats:
@@ -35,6 +36,8 @@ def read_reflectances(path: Path) -> Floats:
     table = read_table(path, expect=(*_WAVELENGTH, "patch"))
     if axis := _wavelength_column(table):
         columns = [column for column in table.columns if column != axis]
+        if len(numbered := list(filter(_NUMBERED.fullmatch, columns))) == 24:
+            columns = numbered
         if len(columns) != 24:
             raise ValueError(f"{path} has {len(columns)} columns beside {axis}, for 24 patches")
         wavelengths = table.numbers(axis)
@@ -68,8 +71,10 @@ def read_lamp(lamp: str, column: str | None = None) -> Floats:
     if not (axis := _wavelength_column(table)):
         raise ValueError(f"{path} needs a header, with a column named wavelength")
     others = [name for name in table.columns if name != axis]
-    if column is None and len(others) != 1:
-        raise ValueError(f"{path} has the spectra {others}: choose one with --lamp-column")
+    if not others:
+        raise ValueError(f"{path} needs a column of power beside {axis}")
+    if column is None and len(others) > 1:
+        raise ValueError(f"{path} has columns {', '.join(others)}: choose one with --lamp-column")
     power = _on_our_wavelengths(path, table.numbers(axis), table.numbers(column or others[0]))
     if power.max() <= 0 or colorimetry.tristimulus_weights(power.clip(0)).sum(axis=0).min() < 0.1:
         raise ValueError(f"{path} is not the spectrum of a white lamp")

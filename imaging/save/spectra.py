@@ -92,7 +92,7 @@ class SkinBasis(Stored):
     @staticmethod
     def features(xyz: Floats) -> Floats:
         """Like a logarithm of linear sRGB, but smooth through black and outside the gamut."""
-        return (np.arcsinh(xyz @ XYZ_TO_LINEAR / 0.02) / 2 - 1).astype(np.float32)
+        return np.asarray(np.arcsinh(xyz @ XYZ_TO_LINEAR / 0.02) / 2 - 1, np.float32)
 
     def reflectance(self, xyz: Floats) -> Floats:
         values = self.features(xyz)

@@ -19,6 +19,7 @@ Table = NDArray[np.uint32]
 """The bytes R, G, B, 0 of each result, at the index that the bytes R, G, B, 0 of its input make."""
 
 FORMAT = 1
+"""Raise this whenever the same coefficients would give another table."""
 CACHED_TABLES = 8
 _ENTRIES = 256**3
 _LATTICES = (33, 49, 73, 109, 163, 256)
@@ -56,7 +57,7 @@ def build(levels: Callable[[Floats], Floats]) -> Table:
     """
     random = np.random.default_rng(0)
     # This distribution favours the faces of the cube, where interpolation is worst.
-    probes = (255 * random.beta(0.6, 0.7, (6000, 3))).round().astype(np.intp)
+    probes = (255 * random.beta(0.6, 0.7, (20_000, 3))).round().astype(np.intp)
     expected = levels(probes.astype(np.float64)).clip(0, 255)
     for size in _LATTICES:
         # Denser towards black, where gamma bends most.

@@ -32,6 +32,7 @@ def test_patches_are_put_in_order(saved, labels):
     ("rows", "cause"),
     [
         (LEVELS[:23], "23 rows"),
+        ([], "0 rows"),
         (LEVELS * 257, "line 2.*8-bit"),
         ((LEVELS / 255).round(4), "no value above 1"),
     ],
