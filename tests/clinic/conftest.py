@@ -26,6 +26,7 @@ from dermaflow.runtime import Harness
 
 STREAMS = {
     "exam.states": "ExamState",
+    "camera.frames": "Frame",
     "exam.frames": "Frame",
     "exam.scans": "Scan",
     "detector.findings": "Detection",
@@ -123,6 +124,14 @@ class Visit:
         scan, found = simulated_scan()
         self.file.keep("exam.scans", scan.model_copy(update=update))
         return self._score("sonogram.findings", found.model_copy(update=update))
+
+    def record(self, times_s):
+        """Frames of the continuous recording, at these times from now."""
+        start = self.now(simulated=self.simulated)
+        for seconds in times_s:
+            origin = start.model_copy(update={"time_ns": start.time_ns + round(seconds * 1e9)})
+            self.file.keep("camera.frames", simulated_frame().model_copy(update={"origin": origin}))
+        return self
 
     def end(self):
         self.do(said.EndExam)
@@ -222,7 +231,7 @@ def server(port):
 
 
 def _installed(name):
-    # pynetdicom puts programs of the same names beside Python, and those would be no second opinion.
+    # pynetdicom puts programs of the same names beside Python, which are no second opinion.
     return shutil.which(name, path="/usr/bin:/usr/local/bin:/opt/homebrew/bin") or pytest.skip(
         f"{name} is not installed"
     )
