@@ -86,10 +86,10 @@ def time_gate(gate: Gate) -> None:
     for size in ((600, 450), (1920, 1080), (6000, 4000)):
         rgb, times = cv2.resize(frame, size), []
         for _ in range(100):
-            start = time.perf_counter()
+            start = time.process_time()
             gate.judge(rgb)
-            times.append(1e3 * (time.perf_counter() - start))
-        print(f"{size}: median {np.median(times):.1f} ms, p95 {np.percentile(times, 95):.1f} ms")
+            times.append(1e3 * (time.process_time() - start))
+        print(f"{size}: median {np.median(times):.1f} ms of CPU")
 
 
 def main(
