@@ -9,6 +9,9 @@ import cv2
 import numpy as np
 import pytest
 
+# It silences FFmpeg, which heeds that only before its first use: here, the writing of a video.
+import dermaflow.imaging.video  # noqa: F401
+
 
 def picture(number, size=(320, 240)):
     """RGB: red above blue, with `number` in the first rows as a bar code of 16 stripes."""
