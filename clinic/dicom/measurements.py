@@ -28,6 +28,10 @@ BODY_SITE = Code("BODY_SITE", SCHEME, "Body site, as entered")
 EVALUATIONS = Code("C0034375", "UMLS", "Qualitative Evaluations")
 PERCENT = Code("%", "UCUM", "%")
 
+Group = (
+    sr.MeasurementsAndQualitativeEvaluations | sr.VolumetricROIMeasurementsAndQualitativeEvaluations
+)
+
 
 @dataclass(frozen=True)
 class Shot:
@@ -97,9 +101,7 @@ def _procedures(shots: list[Shot]) -> list[Code]:
     return [code for name, code in done.items() if any(s.image.Modality == name for s in shots)]
 
 
-def _groups(
-    study: Study, site: Site, shots: list[Shot]
-) -> Iterator[sr.MeasurementsAndQualitativeEvaluations]:
+def _groups(study: Study, site: Site, shots: list[Shot]) -> Iterator[Group]:
     """One group for the lesion, and then one for each outline, all with one tracking UID."""
     name, uid = tracking(study, site)
     verdict = study.case.record.verdict_on(site.number)

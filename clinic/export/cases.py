@@ -73,7 +73,8 @@ def image_streams(session: Session) -> dict[str, Modality]:
 
 def _stand_in(session: Session) -> Case:
     """Nothing says that a picture and a scan show one lesion, so each stands alone."""
-    sites, verdicts = [], {}
+    sites: list[Site] = []
+    verdicts = {}
     for modality, kind in (("dermoscopy", Detection), ("ultrasound", Sonogram)):
         streams = [name for name, of in image_streams(session).items() if of == modality]
         origin, finding = _most_suspicious(session, streams, kind)

@@ -7,7 +7,7 @@ from typing import Literal
 
 from dermaflow.clinic.export.files import Cell, new_files, write_table
 from dermaflow.clinic.export.naming import Naming
-from dermaflow.clinic.export.pictures import write_pictures
+from dermaflow.clinic.export.pictures import write_pictures, write_scans
 from dermaflow.clinic.export.shots import Shot, find_sessions, shots_in
 from dermaflow.clinic.export.video import write_videos
 from dermaflow.protocols.messages import Modality
@@ -46,6 +46,8 @@ def export_sessions(source: Path, out: Path, request: Request) -> Outcome:
     folder, table = _NAMES[request.kind]
     outcome, naming = Outcome(out / folder, out / table), Naming(request.deidentified)
     write = write_videos if request.kind == "video" else write_pictures
+    if (request.kind, request.modality) == ("training", "ultrasound"):
+        write = write_scans
     sessions = find_sessions(source)
     rows: list[dict[str, Cell]] = []
     with new_files(out, (folder, table)) as staging:
@@ -58,7 +60,8 @@ def export_sessions(source: Path, out: Path, request: Request) -> Outcome:
                         " `dermaflow session recover` saves"
                     )
                 shots = _chosen(list(shots_in(session)), request, outcome.left_out)
-                rows += write(shots, staging / folder, naming)
+                for row in write(shots, staging / folder, naming):
+                    rows.append(row | {"file": f"{folder}/{row['file']}"})
         if not rows:
             why = "; ".join(f"{count} {reason}" for reason, count in outcome.left_out.items())
             raise ValueError(f"{source} holds nothing to export{f': {why}' if why else ''}")

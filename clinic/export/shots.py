@@ -45,13 +45,17 @@ class Shot:
                 return finding is not None and finding.status == "rejected"
         return False
 
+    def taken(self) -> Frame | Scan:
+        message = as_sent(self.session.entry(self.position).message())
+        assert isinstance(message, Frame | Scan)
+        return message
+
     def picture(self) -> tuple[NDArray[np.uint8], float | None]:
         """RGB, or grey B-mode, and the mm of a pixel where that is known."""
-        taken = as_sent(self.session.entry(self.position).message())
+        taken = self.taken()
         if isinstance(taken, Scan):
             pixels, spacing_mm = in_proportion(bmode_of(self.session, taken))
             return pixels, round(spacing_mm[0], 7) if spacing_mm else None
-        assert isinstance(taken, Frame)
         return taken.pixels, taken.mm_per_pixel
 
 

@@ -1,6 +1,7 @@
 """Recorded frames as they were shown. Only pictures are made again here, and never a finding."""
 
 from contextlib import suppress
+from typing import Any
 
 import cv2
 import numpy as np
@@ -18,7 +19,9 @@ LONGEST_SIDE = 1536
 def bmode_of(session: Session, scan: Scan) -> BMode:
     """With the range and gain of the graph that recorded it."""
     nodes = session.manifest.graph.get("nodes", {}).values()
-    node = next((node for node in nodes if node.get("type") == "ultrasound.bmode"), {})
+    node: dict[str, Any] = next(
+        (node for node in nodes if node.get("type") == "ultrasound.bmode"), {}
+    )
     settings = {key: node[key] for key in ("range_db", "gain_db", "band_pass") if key in node}
     pixels, _ = to_bmode(scan.samples, scan.signal, **settings)
     return BMode(origin=scan.origin, pixels=pixels, acquisition=scan.acquisition)

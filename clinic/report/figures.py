@@ -42,7 +42,8 @@ def figures_of(
     scans = [n for n in captures if n not in pictures]
     lead = verdict.lead if verdict and verdict.lead in pictures else max(pictures, default=None)
     thickest = max(scans, key=lambda n: _thickness_mm(captures[n]), default=None)
-    views, thumbnails = [], []
+    views: list[Figure] = []
+    thumbnails = []
     for number, evidence in captures.items():
         marked, name, outcome = _marked(case, evidence), f"Capture {number}", _outcome(evidence)
         if number == lead:

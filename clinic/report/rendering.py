@@ -2,6 +2,7 @@
 
 import base64
 import json
+import shutil
 import tempfile
 from dataclasses import asdict
 from importlib.resources import files
@@ -40,8 +41,8 @@ def as_pdf(document: Document) -> bytes:
             return path.name
 
         return typst.compile(
-            (_TEMPLATES / "report.typ").read_bytes(),
+            Path(shutil.copy(_TEMPLATES / "report.typ", folder)),
             root=folder,
-            font_paths=[str(path) for path in fonts],
+            font_paths=typst.Fonts(font_paths=[str(path) for path in fonts]),
             sys_inputs={"report": json.dumps(asdict(document), default=as_file)},
         )

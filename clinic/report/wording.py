@@ -11,6 +11,11 @@ NO_EXAM = (
     " finding recorded for that frame alone. The frames may be of different lesions."
 )
 UNFINISHED = "This exam had not been ended when the report was made."
+NOT_ITS_OWN = (
+    "Made from the recording of a whole run. A later correction of the patient, and the histology,"
+    " are only in the exam's own session."
+)
+INCOMPLETE = "Part of the session is missing, and so may be a later correction."
 
 
 def cautions(case: Case) -> list[str]:
@@ -24,9 +29,8 @@ def cautions(case: Case) -> list[str]:
     said = {
         NO_EXAM: not case.is_exam,
         UNFINISHED: case.exam.ended_ns is None,
-        "Part of the session is missing, so a later correction may be too.": bool(
-            case.session.missing_parts
-        ),
+        NOT_ITS_OWN: case.is_exam and case.session.manifest.id != case.exam.id,
+        INCOMPLETE: bool(case.session.missing_parts),
     }
     return [text for text, applies in said.items() if applies] + unsaved
 

@@ -10,6 +10,7 @@ from dermaflow.imaging.pictures import load_picture
 from dermaflow.imaging.video import Video
 from dermaflow.protocols.exams import CorrectPatient, DeleteExam, EnterHistology, Patient
 from dermaflow.training.datasets.folders import read_dataset
+from dermaflow.training.ultrasound.dataset import read_recordings
 
 
 def rows_of(path):
@@ -20,13 +21,13 @@ def rows_of(path):
 def test_pictures_are_the_kept_captures_exactly(two_lesions, tmp_path):
     outcome = export_sessions(two_lesions.path, tmp_path / "out", Request())
     rows = rows_of(outcome.table)
-    assert [row["file"].removeprefix(two_lesions.id) for row in rows] == [
+    assert [row["file"].removeprefix(f"pictures/{two_lesions.id}") for row in rows] == [
         "_dermoscopy_lesion01_capture002_SIMULATED.png",
         "_dermoscopy_lesion01_capture003_SIMULATED.png",
         "_dermoscopy_lesion02_capture005_SIMULATED.png",
         "_ultrasound_lesion01_capture004_SIMULATED.png",
     ]
-    assert np.array_equal(load_picture(outcome.folder / rows[0]["file"]), two_lesions.frames[2])
+    assert np.array_equal(load_picture(tmp_path / "out" / rows[0]["file"]), two_lesions.frames[2])
     assert (rows[0]["patient_name"], rows[0]["mm_per_pixel"]) == ("Test Patient", "0.02")
     files = [outcome.table, *outcome.folder.iterdir()]
     assert {stat.S_IMODE(path.stat().st_mode) for path in files} == {0o600}
@@ -69,6 +70,16 @@ def test_deidentified_holds_no_name_date_or_free_text(two_lesions, tmp_path, kin
         for secret in [*secrets, f"{day[:4]}-{day[4:6]}"]:
             assert secret.encode() not in path.read_bytes() + path.name.encode()
     assert rows_of(first.table)[0]["patient_id"] != rows_of(second.table)[0]["patient_id"]
+
+
+def test_training_on_ultrasound_gets_the_rf_with_its_scale(two_lesions, tmp_path):
+    request = Request("training", modality="ultrasound", train_on_simulated=True)
+    export_sessions(two_lesions.path, tmp_path / "out", request)
+    [recording] = read_recordings(tmp_path / "out")
+    [frame] = recording.frames()
+    assert (recording.label, recording.patient, recording.simulated) == ("MEL", "TEST-0001", True)
+    assert frame.high_frequency
+    assert frame.has_lesion
 
 
 def test_an_empty_training_set_says_why(two_lesions, tmp_path):

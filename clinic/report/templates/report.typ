@@ -15,9 +15,9 @@
   body
 })
 
-// Users' text: each line runs in its own direction, and a very long word may break anywhere.
+// Users' text: each line runs in its own direction, and a word too long for a line is broken.
 #let typed(value) = {
-  show regex("\S{24,}"): word => word.text.clusters().map(box).join()
+  show regex("[!-~\p{Latin}\p{Greek}\p{Cyrillic}]{14,}"): word => box(word.text.clusters().map(box).join())
   let starts-rtl = regex("^[^\p{L}]*[\p{Arabic}\p{Hebrew}\p{Syriac}\p{Thaana}]")
   for line in value.split(regex("\r\n|\r|\n")) {
     block(spacing: 0.6em, {
@@ -41,7 +41,7 @@
     column-gutter: 5mm,
     align: top,
     ..report.identity.map(fact => stack(
-      spacing: 1.6mm, caps(fact.label), strong(typed(fact.value)), small(fact.detail),
+      spacing: 1.6mm, caps(fact.label), strong(typed(fact.value)), small(typed(fact.detail)),
     )),
   ))
 }
@@ -79,7 +79,7 @@
   let wide = image(figure.jpeg, width: room, alt: figure.title)
   let is-tall = measure(wide).height > room
   block(below: 1.6mm, if is-tall { image(figure.jpeg, height: room, alt: figure.title) } else { wide })
-  text(7pt, strong(figure.title)) + " " + small(figure.caption)
+  text(7pt, strong(figure.title)) + if room < 35mm { linebreak() } else { " " } + small(figure.caption)
 })
 
 #let gallery(figures, room, across) = {
@@ -131,12 +131,14 @@
     header: masthead,
     header-ascent: gap,
     footer: small[
-      #report.footer #h(1fr) #report.exam #h(4mm)
+      #report.footer #h(1fr) #report.exam #h(3mm)
+      #context query(selector(<lesion>).before(here())).last().value #h(3mm)
       Page #context counter(page).display("1 of 1", both: true)
     ],
   )
   for lesion in report.pages {
     pagebreak(weak: true)
+    [#metadata(lesion.title) <lesion>]
     // The pictures shrink to keep the lesion on one page. Text is never cut: it runs on instead.
     let layouts = range(112, 50, step: -10).map(mm => lesion-page(lesion, width, mm * 1mm))
     let fitting = layouts.find(each => tall(each) < height - top - 18mm)
