@@ -170,8 +170,10 @@ def main() -> None:
 
 
 def deep_outcome(section, tumour: Tumour, x: np.ndarray) -> str:
-    if section is None or not section.lesions:
-        return "missed" if section and not section.doubt else "refused"
+    if section is None or section.doubt:
+        return "rejected or in doubt"
+    if not section.lesions:
+        return "missed"
     top, floor = tumour.bounds(x)
     error = section.lesions[0].thickness_mm - (floor - top).max()
     if not section.lesions[0].floor_seen:

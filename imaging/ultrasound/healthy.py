@@ -28,7 +28,7 @@ class Healthy:
     def first_guess(cls, flat: Floats, levels: Levels) -> Self:
         """From the brightest columns of each row, as a lesion may fill most of the frame."""
         bright, brightest = _row_quantiles(flat, 0.8, 0.95)
-        return cls._of(np.maximum(bright - 1.5, brightest - 5), levels)
+        return cls._of(np.maximum(bright - 1.5, brightest - 3.5), levels)
 
     @classmethod
     def beside_lesion(cls, flat: Floats, levels: Levels) -> Self:

@@ -48,6 +48,9 @@ class Outline:
     def columns(self) -> slice:
         return slice(self.first, self.first + len(self.top))
 
+    def is_thin(self, levels: Levels) -> bool:
+        return bool((self.floor - self.top).max() < levels.rows(0.35))
+
 
 def find_outlines(levels: Levels, surface: Surface) -> tuple[list[Outline], Healthy]:
     rows = min(len(levels.db) - int(surface.rows.min()), levels.rows(MAX_DEPTH_MM))
@@ -76,16 +79,26 @@ def find_outlines(levels: Levels, surface: Surface) -> tuple[list[Outline], Heal
     missing = cast(Floats, healthy.db[:, None] + fat_beside_db - fat_db - fine)
     missing[:, ~surface.touching] = 0
     deficit = _Deficit(
-        missing, fat_db, np.minimum(base, in_frame), np.minimum(in_frame, rows), levels
+        missing,
+        cast(Floats, fine),
+        fat_db,
+        np.minimum(base, in_frame),
+        np.minimum(in_frame, rows),
+        levels,
     )
 
     outlines: list[Outline] = []
     for seed in seeds:
-        # What lies mostly under a lesion is its shadow, or more of itself.
-        known = any(2 * seed[:, outline.columns].sum() > seed.sum() for outline in outlines)
+        known = any(_accounts_for(outline, seed, levels) for outline in outlines)
         if not known and (outline := deficit.outline(seed)):
             outlines.append(outline)
     return outlines, healthy
+
+
+def _accounts_for(outline: Outline, seed: Mask, levels: Levels) -> bool:
+    """Whether the seed is more of this lesion, or could be its shadow."""
+    rows = int(outline.floor.max()) if outline.is_thin(levels) else len(seed)
+    return bool(2 * seed[:rows, outline.columns].sum() > seed.sum())
 
 
 def _seeds(calm: Floats, healthy: Healthy, surface: Surface, levels: Levels) -> list[Mask]:
@@ -125,6 +138,7 @@ def _bulge(surface: Surface, clear: Mask, levels: Levels) -> Floats:
 class _Deficit:
     db: Floats
     """How much darker each cell is than healthy skin would be there."""
+    level_db: Floats
     fat_db: Floats
     """How much darker healthy skin would be there for being fat."""
     base: Floats
@@ -168,11 +182,11 @@ class _Deficit:
         depth = np.arange(len(self.db))[:, None]
         if fall_db <= FLOOR_DB:  # Further down, a lesion cannot be told from its shadow.
             last = np.minimum(self.base, floor) if fall_db > HINT_DB else self.base
-            return cast(Mask, (self.db > np.maximum(threshold, HINT_DB)) & (depth < last))
+            return (self.db > np.maximum(threshold, HINT_DB)) & (depth < last)
         at_floor = behind_db + EDGE_AT * (inside_db - behind_db)
         nearness = np.interp(depth, [(top + floor) / 2, floor], [0, 1]).astype(np.float32)
         threshold += nearness * (at_floor - threshold[floor, middle])
-        return cast(Mask, self.db > np.maximum(threshold, HINT_DB))
+        return self.db > np.maximum(threshold, HINT_DB)
 
     def _floor_under(self, top: int, column: int) -> tuple[int, float, float, float]:
         """Where the deficit falls most: the row, the fall, and the deficit over and under it."""
@@ -198,7 +212,7 @@ class _Deficit:
             return False
         deepest = floors >= floors.max() - self.levels.rows(0.1)
         columns, floors = columns[deepest], floors[deepest]
-        rises = -step_down(self.db[:, columns] + self.fat_db[:, columns], span)
+        rises = step_down(self.level_db[:, columns], span)
         rise = rises[floors.astype(int), np.arange(len(columns))].mean()
         return bool(rise > (FLOOR_IN_FAT_DB if (floors > self.base[columns]).any() else FLOOR_DB))
 

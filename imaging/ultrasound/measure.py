@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dermaflow.imaging.ultrasound.echoes import Grey
-from dermaflow.imaging.ultrasound.grid import Levels
+from dermaflow.imaging.ultrasound.grid import Levels, flatten
 from dermaflow.imaging.ultrasound.healthy import Healthy
 from dermaflow.imaging.ultrasound.lesions import Outline, find_outlines
 from dermaflow.imaging.ultrasound.surface import ECHO_DB, Surface, find_surface
@@ -43,7 +43,7 @@ class Section:
     mask: Grey
     """255 inside lesions, on a coarser grid that covers the whole frame."""
     doubt: str | None
-    """Why a lesion could have been missed."""
+    """Why a lesion could have been missed, or mistaken."""
 
 
 def why_not_measurable(sample_mm: float | None, frequency_mhz: float | None) -> str | None:
@@ -92,7 +92,10 @@ def measure(
     lesions = [_caliper(each, surface, levels, scale, line_mm is not None) for each in outlines]
     lesions.sort(key=lambda lesion: -lesion.thickness_mm)
     points = np.column_stack([np.arange(columns) + 0.5, surface.rows]) * scale
-    return Section(points.astype(np.int32), lesions, mask, _doubt(surface, healthy, levels))
+    doubt = _doubt(surface, healthy, levels)
+    if any(_could_be_water(outline, surface, levels) for outline in outlines):
+        doubt = "a thin echo-free layer may be water under the membrane: lift the probe a little"
+    return Section(points.astype(np.int32), lesions, mask, doubt)
 
 
 def _caliper(
@@ -112,6 +115,15 @@ def _caliper(
         sides_seen=bool(beside[outline.first] and beside[outline.columns.stop + 1]),
         caliper=(int((column + 0.5) * scale[0]), round(top), round(floor)),
     )
+
+
+def _could_be_water(outline: Outline, surface: Surface, levels: Levels) -> bool:
+    """A membrane that touches the skin in places can be taken for its surface."""
+    if not outline.is_thin(levels) or outline.top.min() > levels.rows(0.12):
+        return False
+    middle = surface.rows[outline.columns] + (outline.top + outline.floor) / 2
+    inside = flatten(levels.db[:, outline.columns], middle, 1)
+    return bool(np.quantile(inside, 0.25) < surface.water_db + ECHO_DB)
 
 
 def _doubt(surface: Surface, healthy: Healthy, levels: Levels) -> str | None:

@@ -75,7 +75,7 @@ def _backscatter(skin: Skin, probe: Probe, rng: np.random.Generator) -> Floats:
     level_db -= loss_db_per_mhz * probe.frequency_mhz
     scatterers = _white(rng, level_db.shape) * np.exp(level_db / np.float32(DB_PER_NEPER))
 
-    rf = np.empty_like(scatterers)
+    rf: Floats = np.empty_like(scatterers)
     spread_mhz = probe.bandwidth * probe.frequency_mhz / FWHM_PER_SIGMA
     reach = round(3.5 * probe.sampling_mhz / (2 * np.pi * spread_mhz))
     for start in range(0, probe.samples, ZONE_SAMPLES):
@@ -107,4 +107,5 @@ def _pulse(delay_samples: Floats, probe: Probe, centre_mhz: float) -> Floats:
 
 def _white(rng: np.random.Generator, shape: tuple[int, ...]) -> Floats:
     """Noise of unit variance. It is uniform, which is cheap; filtering makes it Gaussian."""
-    return cast(Floats, (rng.random(shape, np.float32) - 0.5) * 12**0.5)
+    noise: Floats = (rng.random(shape, np.float32) - np.float32(0.5)) * np.float32(12**0.5)
+    return noise

@@ -120,6 +120,8 @@ def _other_period(magnitudes: NDArray[Any], stated: int, order: str) -> int | No
     best = MIN_SIDE + int(rise[MIN_SIDE:].argmax())
     ratio = max(best / stated, stated / best)
     whole = abs(ratio - round(ratio)) < 0.02
-    if rise[best] < 0.25 or (whole and (best > stated or ratio < 1.5)):
+    if rise[best] < 0.25 or ratio < 1.05 or (whole and best > stated and order == "rows"):
         return None
-    return best if recurrence[stated] < (1 if whole else 0.6) * recurrence[best] else None
+    # Two lines taken for one still recur at the stated length, only less well.
+    share = 1 if whole and best < stated else 0.6
+    return best if recurrence[stated] < share * recurrence[best] else None
