@@ -1,1 +1,1 @@
-"""The bedside web application and its pages."""
+"""The bedside console: a web application with no build step, which loads nothing from outside."""

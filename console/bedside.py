@@ -1,0 +1,137 @@
+"""What is happening now, between the node that hears it and the server that shows it.
+
+Only the node's thread writes. It replaces values and never changes one, so the server's thread
+reads without a lock, and nothing that a browser does can hold the node up.
+"""
+
+from collections.abc import Callable, Collection
+from concurrent.futures import Future
+from pathlib import Path
+
+from dermaflow.clinic.records import ExamRecord
+from dermaflow.clinic.store import ExamStore
+from dermaflow.clinic.timeline import Timeline
+from dermaflow.console.health import Health
+from dermaflow.console.pairing import Pairing
+from dermaflow.protocols import BMode, Detection, Frame, Message, Origin, Quality, Sonogram, Verdict
+from dermaflow.protocols.exams import Answer, ExamState, LiveReading, StoreState
+
+Refusal = Future[str | None]
+"""Comes true with why a command was refused, or with None if it was carried out."""
+
+
+class Bedside:
+    def __init__(self, streams: Collection[str], now_ns: Callable[[], int]) -> None:
+        self.streams = streams
+        """The live inputs that are wired."""
+        self.now_ns = now_ns
+        self.health = Health(streams, now_ns())
+        self.timeline = Timeline()
+        self.camera = Pairing(patient=False)
+        self.scored_camera = Pairing(patient="detections" in streams)
+        """For an operator who would rather have an outline on every frame than a quick view."""
+        self.probe = Pairing(patient="sonograms" in streams)
+        self.quality: Quality | None = None
+        self.reading: LiveReading | None = None
+        self.record: ExamRecord | None = None
+        """The exam in progress, or just ended."""
+        self.store: ExamStore | None = None
+        self.store_changes = 0
+        self.watchers: tuple[Callable[[], None], ...] = ()
+        """The server's to set. Each is called, on the node's thread, whenever there is news."""
+        self._asked: dict[Origin, Refusal] = {}
+
+    def see_picture(self, picture: Frame | BMode) -> None:
+        if self._admit("frames" if isinstance(picture, Frame) else "images", picture.origin):
+            for pairing in self._pairings(picture):
+                pairing.add_picture(picture, self.now_ns())
+            if isinstance(picture, Frame):
+                self.quality = picture.quality
+            self._announce()
+
+    def see_finding(self, finding: Detection | Sonogram) -> None:
+        stream = "detections" if isinstance(finding, Detection) else "sonograms"
+        if self._admit(stream, finding.origin):
+            for pairing in self._pairings(finding):
+                pairing.add_finding(finding, self.now_ns())
+            self._announce()
+
+    def see_reading(self, reading: LiveReading) -> None:
+        if self.is_current(reading.origin):
+            self.reading = reading
+
+    def see_exam(self, state: ExamState) -> None:
+        before, self.timeline = self.timeline.now.subject, self.timeline.after(state)
+        if self.timeline.now.subject != before:
+            self.reading = None
+            self._drop_pictures()
+        if exam := state.exam:
+            if self.record and self.record.exam.id == exam.id:
+                self.record = self.record.model_copy(update={"exam": exam})
+            else:
+                self.record = ExamRecord(exam=exam)
+        self._answer(state)
+
+    def see_verdict(self, verdict: Verdict) -> None:
+        record, subject = self.record, verdict.origin.subject
+        if record and subject and subject.lesion and subject.exam == record.exam.id:
+            verdicts = record.verdicts | {subject.lesion: verdict}
+            self.record = record.model_copy(update={"verdicts": verdicts})
+            self._announce()
+
+    def see_store(self, state: StoreState) -> None:
+        first, self.store = self.store is None, ExamStore(Path(state.folder))
+        self.health.store = state
+        self.store_changes += state.changed is not None
+        if self.record and (first or state.changed == self.record.exam.id):
+            self.record = _as_saved(self.record, self.store)
+        self._answer(state)
+
+    def expect_answer(self, command: Origin, refusal: Refusal) -> None:
+        self._asked[command] = refusal
+
+    def is_current(self, origin: Origin) -> bool:
+        """Whether a frame was taken of the patient and lesion that are now under the lens."""
+        timeline = self.timeline
+        return timeline.subject_of(origin) == timeline.now.subject
+
+    def _admit(self, stream: str, origin: Origin) -> bool:
+        """Captures come down the same links, and are no part of the live view."""
+        if origin.is_capture:
+            return False
+        self.health.hear(stream, origin)
+        if not self.watchers:
+            self._drop_pictures()
+        return bool(self.watchers) and self.is_current(origin)
+
+    def _pairings(self, message: Message) -> list[Pairing]:
+        return (
+            [self.probe] if message.modality == "ultrasound" else [self.camera, self.scored_camera]
+        )
+
+    def _drop_pictures(self) -> None:
+        for pairing in self.camera, self.scored_camera, self.probe:
+            pairing.clear()
+
+    def _answer(self, answer: Answer) -> None:
+        self._announce()
+        if answer.answers and (asked := self._asked.pop(answer.answers, None)):
+            asked.set_result(answer.refusal)
+
+    def _announce(self) -> None:
+        for watcher in self.watchers:
+            watcher()
+
+
+def _as_saved(record: ExamRecord, store: ExamStore) -> ExamRecord | None:
+    if store.is_deleted(record.exam.id):
+        return None
+    try:
+        saved = store.record(record.exam.id)
+    except (OSError, ValueError):
+        return record
+    if saved.exam.ended_ns:
+        return saved  # Only amendments can follow, and they pass through the store.
+    return ExamRecord(
+        exam=record.exam, verdicts=saved.verdicts | record.verdicts, saved=saved.saved
+    )

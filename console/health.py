@@ -1,0 +1,88 @@
+"""Whether each device and node is alive, going by when it was last heard."""
+
+from collections.abc import Collection, Mapping
+from typing import Any, Literal
+
+from dermaflow.protocols import Failure, Origin
+from dermaflow.protocols.exams import StoreState
+
+STALE_NS = 1_400_000_000
+"""With the page's own delay, a loss shows within 2 s."""
+STARTING_NS = 5 * 10**9
+STREAMS = {
+    "frames": ("Dermatoscope", None),
+    "detections": ("Detector", "frames"),
+    "images": ("Probe", None),
+    "sonograms": ("Measurement", "images"),
+}
+"""Each live stream's label, and the stream without which it has nothing to work on."""
+
+Level = Literal["good", "idle", "fault"]
+
+
+class Health:
+    """One thread writes, and any may read."""
+
+    def __init__(self, streams: Collection[str], now_ns: int) -> None:
+        self.store: StoreState | None = None
+        self.failure: Failure | None = None
+        self._started_ns = now_ns
+        self._newest: dict[str, Origin | None] = {name: None for name in STREAMS if name in streams}
+        self._beats: Mapping[str, tuple[int, int]] = {}
+
+    def hear(self, stream: str, origin: Origin) -> None:
+        self._newest[stream] = origin
+
+    def count_beats(self, counts: Mapping[str, int], now_ns: int) -> None:
+        """Notes when each node's count of heartbeats last moved."""
+        old = self._beats
+        self._beats = {
+            node: old[node] if node in old and old[node][0] == count else (count, now_ns)
+            for node, count in counts.items()
+        }
+
+    def is_live(self, stream: str, now_ns: int) -> bool:
+        return is_fresh(self._newest.get(stream), now_ns)
+
+    @property
+    def simulated(self) -> bool:
+        return any(origin and origin.simulated for origin in self._newest.values())
+
+    def report(self, now_ns: int) -> list[dict[str, Any]]:
+        items = {name: (STREAMS[name][0], *self._stream(name, now_ns)) for name in self._newest}
+        items["store"] = ("Disk", *self._store(now_ns))
+        silent = [node for node, (_, at) in self._beats.items() if now_ns - at > STALE_NS]
+        if silent and not self._is_starting(now_ns):
+            items["nodes"] = ("Not responding", "fault", ", ".join(silent))
+        if (failure := self.failure) and is_fresh(failure.origin, now_ns - STALE_NS):
+            items["failure"] = (f"Error in {failure.node}", "fault", failure.reason)
+        return [
+            {"name": name, "label": label, "level": level, "text": text}
+            for name, (label, level, text) in items.items()
+        ]
+
+    def _stream(self, name: str, now_ns: int) -> tuple[Level, str]:
+        needs = STREAMS[name][1]
+        if self.is_live(name, now_ns):
+            return "good", "live"
+        if not self._newest[name] and self._is_starting(now_ns):
+            return "idle", "starting"
+        if needs:
+            return ("fault", "stalled") if self.is_live(needs, now_ns) else ("idle", "waiting")
+        return "fault", "no signal"
+
+    def _store(self, now_ns: int) -> tuple[Level, str]:
+        store = self.store
+        if not store and self._is_starting(now_ns):
+            return "idle", "starting"
+        if not store or not is_fresh(store.origin, now_ns - STALE_NS // 4):
+            return "fault", "not saving"
+        free = f"{store.free_bytes / 1e9:,.{0 if store.free_bytes > 1e10 else 1}f} GB free"
+        return ("fault", f"{store.problem} {free}") if store.problem else ("good", free)
+
+    def _is_starting(self, now_ns: int) -> bool:
+        return now_ns - self._started_ns < STARTING_NS
+
+
+def is_fresh(origin: Origin | None, now_ns: int) -> bool:
+    return origin is not None and now_ns - origin.time_ns < STALE_NS
