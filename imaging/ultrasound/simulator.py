@@ -1,5 +1,6 @@
 """A single focused transducer that is swept across a phantom, behind a membrane and water."""
 
+import math
 from dataclasses import dataclass
 from typing import cast
 
@@ -54,7 +55,7 @@ class Probe:
 def scan(skin: Skin | None, probe: Probe, rng: np.random.Generator) -> NDArray[np.uint16]:
     """One RF frame, unsigned with an offset. Without `skin` the probe touches nothing."""
     z, x = probe.grid
-    rf = _white(rng, (probe.samples, probe.lines)) * np.float32(10 ** (probe.noise_db / 20))
+    rf = _white(rng, (probe.samples, probe.lines), 10 ** (probe.noise_db / 20))
     if skin:
         rf += _backscatter(skin, probe, rng)
     if probe.membrane_mm is not None:
@@ -64,16 +65,19 @@ def scan(skin: Skin | None, probe: Probe, rng: np.random.Generator) -> NDArray[n
             delay = (z[near, None] - depth) / probe.sample_mm
             rf[near] += 10 ** (level_db / 20) * _pulse(delay, probe, probe.frequency_mhz)
     rf *= (DERMIS_COUNTS * 10 ** (probe.gain_db_per_mm * (z - 0.5) / 20))[:, None]
-    return np.clip(rf + (OFFSET + 0.5), 0, 2**16 - 1).astype(np.uint16)
+    rf += OFFSET + 0.5
+    return np.clip(rf, 0, 2**16 - 1, out=rf).astype(np.uint16)
 
 
 def _backscatter(skin: Skin, probe: Probe, rng: np.random.Generator) -> Floats:
     """Echoes from a scatterer of random strength in every cell of the grid."""
     z, x = probe.grid
     level_db, attenuation = skin.tissue(z, x)
-    loss_db_per_mhz = np.cumsum(attenuation, axis=0) * np.float32(2 * probe.sample_mm / 10)
+    loss_db_per_mhz = np.cumsum(attenuation, axis=0, out=attenuation)
+    loss_db_per_mhz *= 2 * probe.sample_mm / 10
     level_db -= loss_db_per_mhz * probe.frequency_mhz
-    scatterers = _white(rng, level_db.shape) * np.exp(level_db / np.float32(DB_PER_NEPER))
+    scatterers = np.exp(level_db / np.float32(DB_PER_NEPER), out=level_db)
+    scatterers *= _white(rng, level_db.shape)
 
     rf: Floats = np.empty_like(scatterers)
     spread_mhz = probe.bandwidth * probe.frequency_mhz / FWHM_PER_SIGMA
@@ -105,7 +109,9 @@ def _pulse(delay_samples: Floats, probe: Probe, centre_mhz: float) -> Floats:
     return cast(Floats, window * np.cos(radians_per_mhz * centre_mhz))
 
 
-def _white(rng: np.random.Generator, shape: tuple[int, ...]) -> Floats:
-    """Noise of unit variance. It is uniform, which is cheap; filtering makes it Gaussian."""
-    noise: Floats = (rng.random(shape, np.float32) - np.float32(0.5)) * np.float32(12**0.5)
+def _white(rng: np.random.Generator, shape: tuple[int, ...], deviation: float = 1) -> Floats:
+    """Noise from random bytes, which are cheap. Filtering makes it Gaussian."""
+    noise = np.frombuffer(rng.bytes(math.prod(shape)), np.int8).reshape(shape).astype(np.float32)
+    noise += 0.5
+    noise *= deviation * 12**0.5 / 256
     return noise

@@ -66,9 +66,20 @@ def find_surface(levels: Levels) -> Surface | None:
             break
         peeled |= depth <= path + np.median(wet.argmax(axis=0))
 
+    # Gel is seldom as clear as water: judge it just above the first solid echo of each column.
+    solid = (mean_below(echo, levels.rows(0.1)) > 0.7) & ~peeled
+    gel = flatten(
+        over_water, solid.argmax(axis=0).astype(np.float32) - levels.rows(0.3), levels.rows(0.2)
+    )
+    over_water -= np.clip(np.median(gel) + ECHO_DB, 0, ECHO_DB)
     score = edge + _skin_bonus(db, echo, edge, over_water, levels) - depth * (0.12 * levels.row_mm)
     score[peeled] = -0.5
-    return _refine(levels, best_path(score, reach, 1 / reach**2), water_db, tissue_db)
+    for _ in range(MAX_MEMBRANES):
+        path = best_path(score, reach, 1 / reach**2)
+        if surface := _refine(levels, path, water_db, tissue_db):
+            return surface
+        score[depth <= path + levels.rows(0.1)] = -0.5  # A band of the probe's own ringing.
+    return None
 
 
 def _skin_bonus(
@@ -107,7 +118,7 @@ def _refine(levels: Levels, path: Floats, water_db: float, tissue_db: float) -> 
     denser_db = np.quantile(calm[4 * margin], 0.9) - np.median(calm[: margin + 1].min(axis=0))
     if (
         np.median(entry) < tissue_db - 20
-        or np.median(above) > tissue_db - 14
+        or np.median(above) > max(tissue_db - 14, water_db + ECHO_DB / 2)
         or denser_db < ECHO_DB
     ):
         return None

@@ -143,8 +143,9 @@ def test_any_picture_at_any_scale_gives_lesions_that_fit_inside_it(shape, sample
         assert 0 < lesion.thickness_mm <= shape[0] * sample_mm + 0.01
 
 
-def test_the_surface_of_real_skin_is_found_under_bubbly_gel(data):
+@pytest.mark.parametrize("sample_mm", [0.006, 0.008, 0.012])
+def test_the_surface_of_real_skin_is_found_under_bubbly_gel(data, sample_mm):
     pixels = load_picture(data / "ultrasound/skin/skin_bmode.png")[..., 0]
-    # The picture states no spacing. These make its dermis about 1.3 mm thick.
-    lines, samples = measure(pixels, 0.008, 0.04).surface.T
-    assert np.interp([20, 128, 230], lines, samples) == pytest.approx([218, 229, 260], abs=10)
+    # The picture states no spacing. These make its dermis 1 to 2 mm thick.
+    lines, samples = measure(pixels, sample_mm, 0.04).surface.T
+    assert np.interp([20, 155, 230], lines, samples) == pytest.approx([218, 232, 260], abs=10)
