@@ -2,7 +2,7 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Exit, Option
+from typer import Argument, Exit, Option, echo
 
 from dermaflow.cli import options
 
@@ -25,12 +25,17 @@ def analyze(
     assignments: options.Assignments = None,
     pictures: options.Pictures = False,
     metrics_port: options.MetricsPort = None,
+    ray: Annotated[
+        str | None,
+        Option(metavar="ADDRESS", help="Spread the files over a Ray cluster that can see them."),
+    ] = None,
 ) -> None:
     """Run the nodes over files, and write one line for each frame.
 
     Pictures are scored by the stronger model; --set detector.tier=live is quicker. A file that
     cannot be read gets an `error` line, the rest go on, and the exit status is 1. What an
     ultrasound file does not say of itself is set on `probe`: see `dermaflow nodes ultrasound.file`.
+    After an interruption, the same command goes on from where it stopped.
 
     \b
     dermaflow analyze photos/ --out results --pictures
@@ -41,54 +46,76 @@ def analyze(
     start_server()
 
     from dermaflow.cli import graphs
+    from dermaflow.cli.bookmark import Bookmark
     from dermaflow.cli.execute import default_out, execute
     from dermaflow.nodes.session.archive import Archive, survey
     from dermaflow.protocols import Frame, Scan
     from dermaflow.runtime.graph import Graph
+    from dermaflow.runtime.node import printable
 
-    def build(ports: dict[type, str]) -> Graph:
+    def build(ports: dict[type, str], done: frozenset[str]) -> Graph:
         draft = graphs.adjust(graphs.read_graph(graph), profile, None, pictures)
-        _prefer_quality_to_pace(draft)
-        _read_files(graphs.adjust(draft, None, assignments), paths, ports)
+        _set_defaults(draft, append=bool(done))
+        _read_files(graphs.adjust(draft, None, assignments), ports, paths=paths, done=done)
         return Graph(draft, live=False)
 
     out = out or default_out()
-    config = build({}).nodes["files"].config
+    everything = build({Frame: "files.frames", Scan: "files.scans"}, frozenset())
+    config = everything.nodes["files"].config
     assert isinstance(config, Archive.Config)
     files = survey(config, out)
     if not any(path.exists() for path in files):
         raise ValueError(_why_nothing(paths))
-    # Only the branches that have work are started.
-    contents = set(files.values())
-    ports: dict[type, str] = {}
-    if contents - {"ultrasound"}:
-        ports[Frame] = "files.frames"
-    if contents & {"ultrasound", "session"}:
-        ports[Scan] = "files.scans"
-    outcome = execute(build(ports), out, metrics_port=metrics_port)
-    raise Exit(0 if outcome.complete else 1)
+
+    bookmark = Bookmark(out, everything.as_written())
+    done, had_errors = bookmark.resume()
+    if done:
+        echo(f"Going on after the {len(done)} files that are done.")
+    if ray:
+        from dermaflow.cli.cluster import analyze_on_cluster
+
+        arguments = ["--graph", graph, *["--pictures"] * pictures]
+        arguments += [f"--profile={each}" for each in profile or []]
+        # Each batch is given one core.
+        arguments += [f"--set={name}.threads=1" for name in everything.nodes if name != "files"]
+        arguments += [f"--set={each}" for each in assignments or []]
+        left = [path for path in files if printable(path) not in done]
+        finished, flawless = True, analyze_on_cluster(ray, left, arguments, out)
+    else:
+        # Only the branches that have work are started.
+        contents, ports = set(files.values()), dict[type, str]()
+        if contents - {"ultrasound"}:
+            ports[Frame] = "files.frames"
+        if contents & {"ultrasound", "session"}:
+            ports[Scan] = "files.scans"
+        outcome = execute(build(ports, done), out, metrics_port=metrics_port)
+        finished, flawless = outcome.succeeded and not outcome.interrupted, not outcome.errors
+    if finished:
+        bookmark.finish()
+    raise Exit(0 if finished and flawless and not had_errors else 1)
 
 
-def _prefer_quality_to_pace(draft: "Draft") -> None:
+def _set_defaults(draft: "Draft", append: bool) -> None:
     from dermaflow.runtime.draft import Entry
 
     defaults: dict[str, dict[str, object]] = {
         "dermoscopy.detector": {"tier": "capture", "threads": min(os.cpu_count() or 1, 8)},
         "sinks.pictures": {"every_s": 0},
+        "sinks.results": {"append": append},
     }
     for node in draft.nodes.values():
         for key, value in defaults.get(str(node.type and node.type.value), {}).items():
             node.settings.setdefault(key, Entry(value, "analyze"))
 
 
-def _read_files(draft: "Draft", paths: list[Path], ports: dict[type, str]) -> None:
+def _read_files(draft: "Draft", ports: dict[type, str], **settings: object) -> None:
     """Puts one reader of files in place of the devices. What was set on them applies to it."""
     from dermaflow.cli import graphs
     from dermaflow.nodes.session.archive import Archive
     from dermaflow.runtime import Output, Source
 
     taken_out = graphs.take_out_live_nodes(draft)
-    draft.add("files", {"type": "session.archive", "paths": paths}, "analyze")
+    draft.add("files", {"type": "session.archive", **settings}, "analyze")
     for name, (cls, device) in taken_out.items():
         if issubclass(cls, Source):
             kinds = {f"{name}.{port}": output.kind for port, output in cls.ports(Output).items()}

@@ -9,12 +9,17 @@ from dermaflow.cli.analyze import analyze
 from dermaflow.cli.calibrate import calibrate
 from dermaflow.cli.check import check
 from dermaflow.cli.devices import devices
+from dermaflow.cli.doctor import doctor
 from dermaflow.cli.enhance import enhance
 from dermaflow.cli.evaluate import evaluate
+from dermaflow.cli.keys import keys
 from dermaflow.cli.nodes import nodes
 from dermaflow.cli.replay import replay
 from dermaflow.cli.run import run
+from dermaflow.cli.schema import schema
 from dermaflow.cli.spectra import spectra
+from dermaflow.cli.swap import swap
+from dermaflow.cli.tap import tap
 from dermaflow.cli.train import train
 
 HELP = """Dermoscopy and skin ultrasound at the bedside, as a graph of processes.
@@ -37,17 +42,9 @@ app = Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 for command in (
-    run,
-    replay,
-    analyze,
-    check,
-    nodes,
-    devices,
-    enhance,
-    calibrate,
-    spectra,
-    train,
-    evaluate,
+    *(run, replay, analyze, swap, tap),
+    *(check, nodes, devices, doctor, keys, schema),
+    *(enhance, calibrate, spectra, train, evaluate),
 ):
     app.command()(command)
 app.add_typer(session.app, name="session")

@@ -19,8 +19,10 @@ def check(
     """
     from dermaflow.cli import graphs
     from dermaflow.runtime.graph import Graph, Link
+    from dermaflow.runtime.hosts import read_hosts
 
-    checked = Graph(graphs.adjust(graphs.read_graph(graph), profile, assignments))
+    draft = graphs.adjust(graphs.read_graph(graph), profile, assignments)
+    hosts, checked = read_hosts(draft), Graph(draft)
     drawn: set[str] = set()
 
     def draw_below(name: str, indent: str) -> None:
@@ -41,4 +43,6 @@ def check(
         if name not in drawn:
             echo(f"{name} ({spec.type_name})")
             draw_below(name, "")
+    for host, entry in hosts.items():
+        echo(f"Host {host} at {entry.address}: {', '.join(entry.nodes) or 'the other nodes'}")
     echo(f"\nThe graph is valid: {len(checked.nodes)} nodes, {len(checked.links)} links.")

@@ -6,20 +6,21 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from rich.console import Console
-
-from dermaflow.cli.status import StatusDisplay, summary
+from dermaflow.cli.json_log import JsonLog
+from dermaflow.cli.status import StatusDisplay
+from dermaflow.protocols.messages import Event
 from dermaflow.runtime.graph import Graph
 from dermaflow.runtime.places import recordings_folder
 from dermaflow.runtime.supervisor import supervised
+from dermaflow.runtime.swap import Rebuild, attending
 
 
 @dataclass(frozen=True)
 class Outcome:
     succeeded: bool
     """Every node finished, and there was no alarm."""
-    complete: bool
-    """Besides that, no frame gave an error and nobody interrupted."""
+    interrupted: bool
+    errors: int
 
 
 def default_out() -> Path:
@@ -32,23 +33,33 @@ def execute(
     *,
     duration_s: float | None = None,
     metrics_port: int | None = None,
+    metrics_address: str = "127.0.0.1",
+    json_log: bool = False,
+    rebuild: Rebuild | None = None,
 ) -> Outcome:
+    """With `rebuild`, the graph answers `swap` and `tap`."""
     out = out or default_out()
-    console = Console(highlight=False, markup=False)
     with supervised(graph, out) as supervisor, ExitStack() as stack:
+        display = (
+            JsonLog(supervisor) if json_log else stack.enter_context(StatusDisplay(supervisor))
+        )
         if graph.live or metrics_port is not None:
             from dermaflow.runtime.metrics import serve_metrics
 
-            console.print(
-                f"Metrics: {stack.enter_context(serve_metrics(supervisor, metrics_port))}"
-            )
-        display = stack.enter_context(StatusDisplay(supervisor, console))
-        supervisor.supervise(display.update, duration_s)
-    console.print(summary(supervisor))
+            server = serve_metrics(supervisor, metrics_port, metrics_address)
+            display.say(f"Metrics: {stack.enter_context(server)}")
+        attend = stack.enter_context(attending(supervisor, rebuild)) if rebuild else None
+
+        def each_round(events: list[Event]) -> None:
+            display.update(events)
+            if attend:
+                attend()
+
+        supervisor.supervise(each_round, duration_s)
+    display.conclude()
     for label, path in _products(graph, out).items():
-        console.print(f"{label}: {path}", soft_wrap=True)
-    flawless = not supervisor.interruptions and not supervisor.errors
-    return Outcome(supervisor.succeeded, supervisor.succeeded and flawless)
+        display.say(f"{label}: {path}")
+    return Outcome(supervisor.succeeded, supervisor.interruptions > 0, supervisor.errors)
 
 
 def _products(graph: Graph, out: Path) -> dict[str, Path]:

@@ -1,6 +1,6 @@
 """Builds the graph that a command runs, from files, options and, for a replay, the session."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -31,12 +31,17 @@ def read_graph(name: str) -> Draft:
 
 
 def adjust(
-    draft: Draft, profiles: list[str] | None, assignments: list[str] | None, pictures: bool = False
+    draft: Draft,
+    profiles: Sequence[str] | None,
+    assignments: Sequence[str] | None,
+    pictures: bool = False,
+    folder: Path = Path(),
 ) -> Draft:
     for profile in [*(profiles or []), *(["pictures"] if pictures else [])]:
-        draft.apply_profile(find_yaml(profile, "profile", SHIPPED / "profiles"))
+        name = str(folder / profile) if (folder / profile).is_file() else profile
+        draft.apply_profile(find_yaml(name, "profile", SHIPPED / "profiles"))
     for assignment in assignments or []:
-        draft.assign(assignment)
+        draft.assign(assignment, folder)
     return draft
 
 

@@ -24,7 +24,7 @@ def nodes(
     from rich.console import Console
 
     from dermaflow.runtime import Settings
-    from dermaflow.runtime.catalog import built_in_types, find_type
+    from dermaflow.runtime.catalog import find_type, known_types
 
     console = Console(markup=False, highlight=False)
     if type_name:
@@ -32,7 +32,7 @@ def nodes(
         console.print(inspect.getdoc(node), _ports(node), _settings(node), sep="\n")
         return
     table = _table("type", "what it does", "settings")
-    for name, node in built_in_types().items():
+    for name, node in known_types().items():
         settings = [key for key in node.Config.model_fields if key not in Settings.model_fields]
         table.add_row(name, (inspect.getdoc(node) or "").partition("\n")[0], ", ".join(settings))
     console.print(table, "`dermaflow nodes TYPE` explains a type's ports and settings.")

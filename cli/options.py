@@ -44,6 +44,9 @@ Duration = Annotated[
     float | None,
     Option(metavar="S", min=0.001, help="Stop this many seconds after every node has started."),
 ]
+Pid = Annotated[
+    int | None, Option(metavar="N", help="The `dermaflow run` process, if several are running.")
+]
 MetricsPort = Annotated[
     int | None,
     Option(metavar="N", min=0, max=65535, help="The loopback port for Prometheus; 0 takes any."),

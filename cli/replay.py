@@ -1,7 +1,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Exit, Option
+from typer import Argument, Exit, Option, echo
 
 from dermaflow.cli import options
 
@@ -24,6 +24,14 @@ def replay(
         list[str] | None,
         Option(metavar="NAME", help="Play only this stream, e.g. probe.scans. May be repeated."),
     ] = None,
+    expect: Annotated[
+        Path | None,
+        Option(metavar="RESULTS", help="Compare with earlier results; exit with 1 if they differ."),
+    ] = None,
+    tolerance: Annotated[
+        float, Option(min=0, help="For --expect: the change allowed in a probability, or in mm.")
+    ] = 0.01,
+    tolerance_px: Annotated[int, Option(min=0, help="For --expect: and in a box's edge.")] = 2,
     profile: options.Profiles = None,
     assignments: options.Assignments = None,
     duration: options.Duration = None,
@@ -38,7 +46,7 @@ def replay(
 
     \b
     dermaflow replay exam.h5 --speed max --out before
-    dermaflow replay exam.h5 --speed max --out after --set detector.model=my-model
+    dermaflow replay exam.h5 --speed max --expect before --set detector.model=my-model
     dermaflow replay exam.h5 --from 10 --to 20 --loop --stream probe.scans
     """
     from dermaflow.runtime.forkserver import start_server
@@ -46,10 +54,13 @@ def replay(
     start_server()
 
     from dermaflow.cli import graphs
-    from dermaflow.cli.execute import execute
+    from dermaflow.cli.execute import default_out, execute
+    from dermaflow.cli.expectation import Tolerance, compare, read_results
     from dermaflow.protocols.session import Session
     from dermaflow.runtime.graph import Graph
 
+    # Read now: the replay may be about to set this very file aside.
+    out, expected = out or default_out(), read_results(expect) if expect else None
     with Session(session) as recorded:
         recorded.select(stream)
         manifest = recorded.manifest
@@ -69,23 +80,30 @@ def replay(
     settings = {"speed": speed, "from_s": from_s, "to_s": to_s, "loop": loop, "streams": streams}
     draft.add("replay", {"type": "session.replay", "path": session, **settings}, "replay")
     outcome = execute(Graph(draft, live=False), out, duration_s=duration, metrics_port=metrics_port)
-    raise Exit(0 if outcome.complete or (loop and outcome.succeeded) else 1)
+    if expected is not None:
+        same, report = compare(expected, read_results(out), Tolerance(tolerance, tolerance_px))
+        echo(report)
+        raise Exit(0 if same and outcome.succeeded else 1)
+    cut_short = outcome.interrupted and not loop
+    raise Exit(0 if outcome.succeeded and not (outcome.errors or cut_short) else 1)
 
 
 def _recorded_graph(graph: dict[str, Any], session: Path) -> "Draft":
     """A session may come from anyone, so its graph may name built-in nodes only."""
-    from dermaflow.runtime.catalog import is_built_in
+    from dermaflow.runtime.catalog import find_type, is_built_in
     from dermaflow.runtime.draft import Draft
 
+    if not graph:
+        raise ValueError(f"{session} holds no graph: name one with --graph")
     draft = Draft(removed=set(graph["removed"]))
     for name, body in graph["nodes"].items():
         if name in graph["live_only"]:
             draft.remove(name)
-        elif is_built_in(body["type"]):
+        elif is_built_in(body["type"]) and not find_type(body["type"]).runs_code:
             draft.add(name, body, f"{session} (its recorded graph; --graph gives another)")
         else:
             raise ValueError(
-                f"{session} was recorded with the node {body['type']}, which is not built in. "
+                f"{session} was recorded with the node {body['type']}, whose code is not built in. "
                 "Code is never run on a session's word: name a graph with --graph"
             )
     return draft

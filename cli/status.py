@@ -21,7 +21,7 @@ LOG_EVERY_S = 10.0
 """How often progress is written where the output is a file or a pipe."""
 STYLES = {
     **dict.fromkeys(["starting", "restarting", "warning"], "yellow"),
-    **dict.fromkeys(["failed", "alarm"], "bold red"),
+    **dict.fromkeys(["troubled", "failed", "alarm"], "bold red"),
     "running": "green",
 }
 
@@ -29,10 +29,10 @@ STYLES = {
 class StatusDisplay:
     """A table of the nodes for a live run, and a progress bar for any other."""
 
-    def __init__(self, supervisor: Supervisor, console: Console) -> None:
+    def __init__(self, supervisor: Supervisor) -> None:
         self._supervisor = supervisor
-        self._console = console
-        self._live = Live(console=console, auto_refresh=False, transient=True)
+        self._console = Console(highlight=False, markup=False)
+        self._live = Live(console=self._console, auto_refresh=False, transient=True)
         self._progress = Progress(*Progress.get_default_columns(), MofNCompleteColumn())
         self._task = self._progress.add_task("Frames", total=None)
         self._history: deque[tuple[float, list[_Reading]]] = deque(maxlen=5)
@@ -43,10 +43,16 @@ class StatusDisplay:
         self._live.start()
         return self
 
-    def __exit__(self, failure: object, *_: object) -> None:
+    def __exit__(self, *_: object) -> None:
         self._live.stop()
-        if not self._supervisor.graph.live and not failure:
+
+    def say(self, text: str) -> None:
+        self._console.print(text, soft_wrap=True)
+
+    def conclude(self) -> None:
+        if not self._supervisor.graph.live:
             self._console.print(self._bar())
+        self._console.print(_summary(self._supervisor))
 
     def update(self, events: list[Event]) -> None:
         for event in events:
@@ -98,7 +104,7 @@ class _Reading:
         self.cpu_s = member.cpu_s or 0.0
 
 
-def summary(supervisor: Supervisor) -> RenderableType:
+def _summary(supervisor: Supervisor) -> RenderableType:
     table = _table("messages", "ms each", "dropped", "errors", "restarts")
     for member in supervisor.members:
         vitals = member.vitals

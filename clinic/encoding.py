@@ -1,6 +1,8 @@
 """A session keeps a frame as its device delivered it: MJPEG stays MJPEG."""
 
 import logging
+from collections.abc import Collection, Iterator
+from pathlib import Path
 
 import numpy as np
 import xxhash
@@ -39,6 +41,17 @@ def as_sent(message: Message) -> Message:
             "this decoder gives other pixels than those recorded: the replay is not exact"
         )
     return frame
+
+
+def read_session(
+    path: Path | str, streams: Collection[str] | None = None
+) -> Iterator[tuple[str, Message]]:
+    """Each stream's name and message, in order of capture, with every frame decoded."""
+    from dermaflow.protocols.session import Session
+
+    with Session(path) as session:
+        for stream, message in session.messages(streams):
+            yield stream, as_sent(message)
 
 
 def _digest(frame: Frame) -> str:

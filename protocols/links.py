@@ -147,12 +147,9 @@ class Inlet:
     def __init__(self, context: zmq.Context[Socket], name: bytes, tally: Tally) -> None:
         self.tally = tally
         self.arrived: deque[tuple[Header, list[bytes]]] = deque()
-        self.socket = _socket(context, zmq.DEALER)
+        self.socket = new_dealer(context)
         self.socket.routing_id = name
-        # Together these repeat the announcement to a sender that has been restarted.
         self.socket.probe_router = 1
-        self.socket.immediate = 1
-        self.socket.reconnect_ivl = 20
 
     def receive(self) -> None:
         for header, *frames in waiting_at(self.socket):
@@ -169,10 +166,17 @@ class Inlet:
         self.acknowledge()
 
 
-def bind_router(context: zmq.Context[Socket], address: str) -> Socket:
+def new_dealer(context: zmq.Context[Socket]) -> Socket:
+    dealer = _socket(context, zmq.DEALER)
+    # Each connection starts afresh, so a sender that has been restarted hears the announcement.
+    dealer.immediate = 1
+    dealer.reconnect_ivl = 20
+    return dealer
+
+
+def new_router(context: zmq.Context[Socket]) -> Socket:
     router = _socket(context, zmq.ROUTER)
     router.router_handover = 1
-    router.bind(address)
     return router
 
 

@@ -47,46 +47,72 @@ def pack_mark(mark: Mark, seq: int) -> Parcel:
     return Parcel(seq, [Header(seq=seq, mark=mark).model_dump_json().encode()], mark=mark)
 
 
-def pack(message: Message, seq: int, pool: Pool, *, inline: bool = False) -> Parcel:
+def pack(message: Message, seq: int, pool: Pool) -> Parcel:
+    """With each large array in a slot."""
     text, arrays = wire.split(message)
-    handles, held, frames = [], [], []
-    for array in arrays:
-        shared = None if inline else _shared(array, pool)
-        if shared is None:
-            frames.append(array.tobytes())
-            handles.append(Handle.of(array))
-        else:
-            held.append(shared)
-            handles.append(Handle.of(shared, place=pool.locate(shared)))
-    header = Header(seq=seq, kind=type(message).__name__, life=pool.life, arrays=tuple(handles))
-    size = len(text) + sum(array.nbytes for array in arrays)
-    frames = [header.model_dump_json().encode(), text, *frames]
-    return Parcel(seq, frames, size, message.essential, held=held)
+    shared = [_shared(array, pool) for array in arrays]
+    return _parcel(message, seq, pool.life, text, [(each, pool.locate(each)) for each in shared])
+
+
+def pack_inline(message: Message, seq: int, life: int = 0) -> Parcel:
+    """With every array as a frame, for a reader that cannot or may not use shared memory."""
+    text, arrays = wire.split(message)
+    return _parcel(message, seq, life, text, [(array, None) for array in arrays])
 
 
 def unpack(header: Header, frames: Sequence[bytes], pool: Pool, sender: int) -> Message | None:
     """The message, or None if its sender has died and its slots may have been reused."""
-    text, *inline = frames
-    arrays = [
-        pool.open(*handle.place, handle.shape, np.dtype(handle.dtype))
+    opened = {
+        number: pool.open(*handle.place, handle.shape, np.dtype(handle.dtype))
+        for number, handle in enumerate(header.arrays)
         if handle.place
-        else handle.view(inline.pop(0))
-        for handle in header.arrays
+    }
+    if opened and not pool.is_alive(sender, header.life):
+        return None
+    return _message(header, frames, opened)
+
+
+def unpack_inline(header: Header, frames: Sequence[bytes]) -> Message:
+    return _message(header, frames, {})
+
+
+def _parcel(
+    message: Message,
+    seq: int,
+    life: int,
+    text: bytes,
+    arrays: list[tuple[NDArray[Any], tuple[int, int] | None]],
+) -> Parcel:
+    handles = tuple(Handle.of(array, place=place) for array, place in arrays)
+    header = Header(seq=seq, kind=type(message).__name__, life=life, arrays=handles)
+    inline = [array.tobytes() for array, place in arrays if not place]
+    return Parcel(
+        seq,
+        [header.model_dump_json().encode(), text, *inline],
+        size=len(text) + sum(array.nbytes for array, _ in arrays),
+        essential=message.essential,
+        held=[array for array, place in arrays if place],
+    )
+
+
+def _message(header: Header, frames: Sequence[bytes], opened: dict[int, NDArray[Any]]) -> Message:
+    if len(frames) != 1 + len(header.arrays) - len(opened):
+        raise ValueError(f"{len(frames)} frames follow a header of {len(header.arrays)} arrays")
+    inline = iter(frames[1:])
+    arrays = [
+        opened[number] if number in opened else handle.view(next(inline))
+        for number, handle in enumerate(header.arrays)
     ]
-    if any(handle.place for handle in header.arrays) and not pool.is_alive(sender, header.life):
-        return None
-    return wire.combine(header.kind, text, arrays)
+    return wire.combine(header.kind, frames[0], arrays)
 
 
-def _shared(array: NDArray[Any], pool: Pool) -> NDArray[Any] | None:
-    """`array` in a slot, copied there if need be; or None if it is to travel as a frame."""
-    if array.nbytes < INLINE_BYTES:
-        return None
+def _shared(array: NDArray[Any], pool: Pool) -> NDArray[Any]:
+    """`array` in a slot, copied there if need be; or as it is, if it is small or none is free."""
     if pool.locate(array):
         array.flags.writeable = False
-        return array
-    slot = pool.borrow(array.shape, array.dtype)
-    if not pool.locate(slot):
-        return None
-    np.copyto(slot, array)
-    return slot
+    elif array.nbytes >= INLINE_BYTES and pool.locate(
+        slot := pool.borrow(array.shape, array.dtype)
+    ):
+        np.copyto(slot, array)
+        return slot
+    return array

@@ -34,6 +34,9 @@ class Vitals(ctypes.Structure):
 
     _fields_ = (
         ("ready", ctypes.c_int64),
+        ("finished", ctypes.c_int64),
+        ("relieved", ctypes.c_int64),  # Set by the supervisor: make way for a replacement.
+        ("troubled", ctypes.c_int64),
         ("heartbeats", ctypes.c_int64),
         ("handled", ctypes.c_int64),  # Messages taken in or, by a source, sent.
         ("errors", ctypes.c_int64),  # Failures that began at this node.
@@ -50,6 +53,7 @@ class Vitals(ctypes.Structure):
 class Board:
     def __init__(self, folder: Path, nodes: int, links: int) -> None:
         self._shared = _layout(nodes, links).from_buffer(map_file(folder / "board"))
+        self.clock_shift_ns = ctypes.c_int64.from_buffer(self._shared)
         self.vitals: list[Vitals] = list(self._shared.vitals)
         self.tallies: list[Tally] = list(self._shared.tallies)
 
@@ -70,6 +74,7 @@ class Board:
 def _layout(nodes: int, links: int) -> type[ctypes.Structure]:
     class Layout(ctypes.Structure):
         _fields_ = (
+            ("clock_shift_ns", ctypes.c_int64),
             ("stopping", ctypes.c_int64),
             ("vitals", Vitals * nodes),
             ("tallies", Tally * links),

@@ -6,13 +6,19 @@ import importlib.util
 import pkgutil
 import sys
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from types import ModuleType
+from typing import TYPE_CHECKING
 
 from dermaflow.runtime.node import Node
 
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
+
 BUILT_IN = "dermaflow.nodes"
+"""The package of the built-in nodes, and the entry-point group for others."""
 
 
 def unknown(what: str, name: str, known: Iterable[str]) -> str:
@@ -32,16 +38,45 @@ def is_built_in(name: str) -> bool:
 
 
 def find_type(name: str) -> type[Node]:
-    """The class for a built-in `family.kind`, or for `path/to/file.py:Class`."""
+    """The class for a built-in `family.kind`, another package's entry point or `file.py:Class`."""
     if is_file_type(name):
         file, _, class_name = name.rpartition(":")
-        classes = _node_classes(_load_file(Path(file)))
+        classes = _node_classes(_load_file(Path(file), code_version(name)))
         if class_name not in classes:
             raise ValueError(unknown("node class", class_name, classes))
         return classes[class_name]
     if is_built_in(name) and (node := _built_in(name)):
         return node
-    raise ValueError(unknown("node type", name, built_in_types()))
+    if name in (installed := _entry_points()):
+        try:
+            loaded = installed[name].load()
+        except Exception as error:
+            raise ValueError(f"{installed[name].value} cannot be imported: {error!r}") from error
+        if not (isinstance(loaded, type) and issubclass(loaded, Node)):
+            raise ValueError(f"{installed[name].value} is not a Node")
+        return loaded
+    raise ValueError(unknown("node type", name, [*built_in_types(), *installed]))
+
+
+def code_version(name: str) -> int:
+    """Changes when the file of a `file.py:Class` does."""
+    file = Path(name.rpartition(":")[0])
+    return file.stat().st_mtime_ns if is_file_type(name) and file.is_file() else 0
+
+
+def known_types() -> dict[str, type[Node]]:
+    """The built-in types, and those of other packages that can be imported."""
+    types = built_in_types()
+    for name in _entry_points():
+        with suppress(ValueError):
+            types[name] = find_type(name)
+    return types
+
+
+def _entry_points() -> dict[str, "EntryPoint"]:
+    from importlib.metadata import entry_points
+
+    return {point.name: point for point in entry_points(group=BUILT_IN)}
 
 
 def built_in_types() -> dict[str, type[Node]]:
@@ -74,13 +109,14 @@ def _node_classes(module: ModuleType) -> dict[str, type[Node]]:
 
 
 @cache
-def _load_file(file: Path) -> ModuleType:
+def _load_file(file: Path, version: int) -> ModuleType:
     spec = importlib.util.spec_from_file_location(f"dermaflow_plugin_{file.stem}", file)
-    if not file.is_file() or spec is None or spec.loader is None:
+    if not file.is_file() or spec is None:
         raise ValueError(f"there is no file {file}")
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     try:
-        spec.loader.exec_module(module)
+        # Not by the loader, whose cache takes two edits within a second for the same file.
+        exec(compile(file.read_bytes(), file, "exec"), vars(module))
     except Exception as error:
         raise ValueError(f"{file} cannot be imported: {type(error).__name__}: {error}") from error
     return module

@@ -60,6 +60,7 @@ class Draft:
     nodes: dict[str, NodeDraft] = field(default_factory=dict)
     removed: set[str] = field(default_factory=set)
     """Nodes that were taken out. Whatever cannot run without them goes too."""
+    hosts: Entry | None = None
 
     @classmethod
     def read(cls, file: Path) -> Self:
@@ -87,7 +88,7 @@ class Draft:
         self.nodes.pop(name, None)
         self.removed.add(name)
 
-    def assign(self, assignment: str) -> None:
+    def assign(self, assignment: str, folder: Path = Path()) -> None:
         """Applies one `--set`: `node.key=value`, `node.inputs.port=other.port` or `node=null`."""
         target, equals, text = assignment.partition("=")
         where = f"--set {target}"
@@ -105,7 +106,7 @@ class Draft:
             case ["inputs", port]:
                 node.inputs[port] = Entry(value, where)
             case [key]:
-                node.put(key, Entry(value, where, text))
+                node.put(key, Entry(value, where, text, folder))
             case [key, inner]:
                 outer = node.settings[key].value if key in node.settings else {}
                 merged = (outer if isinstance(outer, dict) else {}) | {inner: value}
@@ -115,7 +116,10 @@ class Draft:
 
     def _overlay(self, file: Path, *, is_profile: bool) -> None:
         document = _Document(file)
-        for name, body in document.nodes():
+        top = document.top()
+        if "hosts" in top:
+            self.hosts = document.entry(top["hosts"])
+        for name, body in document.items(top["nodes"], "nodes") if "nodes" in top else ():
             where = document.where(body)
             if not NODE_NAME.fullmatch(name):
                 raise GraphError(f"{where}: nodes.{name}: a name is letters, digits, _ and -")
@@ -166,13 +170,13 @@ class _Document:
         except yaml.YAMLError as error:
             raise self._invalid(error) from error
 
-    def nodes(self) -> Iterator[tuple[str, yaml.Node]]:
+    def top(self) -> dict[str, yaml.Node]:
         top = dict(self.items(self._root, "the file")) if self._root else {}
-        for key in top.keys() - {"nodes"}:
-            raise GraphError(f"{self.where(top[key])}: {unknown('key', key, ['nodes'])}")
+        for key in top.keys() - {"nodes", "hosts"}:
+            raise GraphError(f"{self.where(top[key])}: {unknown('key', key, ['nodes', 'hosts'])}")
         if not top:
             raise GraphError(f"{self._file}: there is no `nodes:` in it")
-        return self.items(top["nodes"], "nodes")
+        return top
 
     def items(self, mapping: yaml.Node, name: str) -> Iterator[tuple[str, yaml.Node]]:
         if not isinstance(mapping, yaml.MappingNode):

@@ -1,8 +1,9 @@
 """A checked graph: every type found, every setting valid, every port rightly wired."""
 
 import graphlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from pydantic import ValidationError
 
 from dermaflow.protocols import Message
 from dermaflow.protocols.links import Delivery
-from dermaflow.runtime.catalog import find_type, is_file_type, unknown
+from dermaflow.runtime.catalog import code_version, find_type, is_file_type, unknown
 from dermaflow.runtime.draft import Draft, Entry, GraphError, NodeDraft
 from dermaflow.runtime.node import Feed, Node, SettingError, Settings, Source
 from dermaflow.runtime.ports import Control
@@ -26,6 +27,11 @@ class NodeSpec:
     """The plain values that `config` is made from."""
     outputs: dict[str, type[Message]]
     draft: NodeDraft
+    code_version: int
+
+    def differs(self, other: "NodeSpec") -> bool:
+        essence = attrgetter("type_name", "settings", "code_version")
+        return bool(essence(self) != essence(other))
 
     @property
     def is_source(self) -> bool:
@@ -57,8 +63,10 @@ class Link:
 class Graph:
     """Raises `GraphError` with every fault found. `nodes` run from upstream to downstream."""
 
-    def __init__(self, draft: Draft, *, live: bool = True) -> None:
+    def __init__(self, draft: Draft, *, live: bool = True, elsewhere: Collection[str] = ()) -> None:
         self.live = live
+        self.whole = self
+        """The graph that this is one host's part of."""
         self._faults: list[str] = []
         self._removed = set(draft.removed)
         specs = {name: self._resolve(name, node) for name, node in draft.nodes.items()}
@@ -69,7 +77,8 @@ class Graph:
         self._sort()
         self._refuse_faults()
         for spec in self.nodes.values():
-            self._ask(spec)
+            if spec.name not in elsewhere:
+                self._ask(spec)
         if not any(spec.is_source for spec in self.nodes.values()):
             self._faults.append("the graph has no source, so nothing would flow")
         self._refuse_faults()
@@ -108,7 +117,16 @@ class Graph:
         try:
             settings = _settings(cls.Config, draft.settings)
             config = cls.Config(**settings)
-            return NodeSpec(name, type_name, cls, config, settings, cls.outputs(config), draft)
+            return NodeSpec(
+                name,
+                type_name,
+                cls,
+                config,
+                settings,
+                cls.outputs(config),
+                draft,
+                code_version(type_name),
+            )
         except SettingError as error:
             self._faults.append(_fault(name, draft, error.key, error.problem))
         except ValidationError as error:

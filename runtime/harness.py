@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from pydantic import JsonValue
 
 from dermaflow.protocols import Message, wire
+from dermaflow.protocols.links import Socket
 from dermaflow.runtime.dispatch import Dispatcher, Stop
 from dermaflow.runtime.node import Node, Run, Source
 
@@ -37,6 +38,8 @@ class Harness:
         self.facts: dict[str, JsonValue] = {}
         self.node = node(node.Config(**settings), self)
         self._dispatcher = Dispatcher(self.node)
+        self.troubled = False
+        self._watched: dict[Socket, Callable[[], object]] = {}
         self._count_left = float("inf")
         self._deadline = float("inf")
 
@@ -76,10 +79,29 @@ class Harness:
         if self._count_left <= 0:
             raise Stop
 
+    def skip(self, port: str, count: int) -> None:
+        pass
+
+    def watch(self, socket: Socket, on_readable: Callable[[], object]) -> None:
+        self._watched[socket] = on_readable
+
+    def heartbeats(self) -> dict[str, int]:
+        return {}
+
+    def mark_troubled(self, troubled: bool) -> None:
+        self.troubled = troubled
+
+    def sleep_until(self, condition: Callable[[], bool]) -> None:
+        while not condition():
+            self.sleep(0.01)
+
     def sleep(self, seconds: float) -> None:
         if time.monotonic() > self._deadline:
             raise Stop
         time.sleep(max(seconds, 0))
+        for socket, on_readable in self._watched.items():
+            if socket.poll(0):
+                on_readable()
 
     def describe(self, facts: Mapping[str, JsonValue]) -> None:
         self.facts.update(facts)

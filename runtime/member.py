@@ -11,7 +11,7 @@ import psutil
 from dermaflow.runtime.board import Vitals
 from dermaflow.runtime.graph import NodeSpec
 
-State = Literal["starting", "running", "restarting", "finished", "failed"]
+State = Literal["starting", "running", "troubled", "restarting", "finished", "failed"]
 T = TypeVar("T")
 
 
@@ -28,6 +28,9 @@ class Member:
     ready_s: float = 0.0
     silent_s: float = 0.0
     heartbeats: int = 0
+    in_swap: bool = False
+    """While true, the swap decides what follows an exit."""
+    last_words: str = ""
 
     @property
     def state(self) -> State:
@@ -35,11 +38,13 @@ class Member:
             return self.outcome
         if self.process is None:
             return "restarting"
-        return "running" if self.vitals.ready else "starting"
+        if not self.vitals.ready:
+            return "starting"
+        return "troubled" if self.vitals.troubled else "running"
 
     @property
     def is_up(self) -> bool:
-        return self.state == "running"
+        return self.state in ("running", "troubled")
 
     @property
     def is_suspended(self) -> bool:

@@ -1,17 +1,25 @@
 """The Prometheus endpoint: one for the whole graph, read from the board at each scrape."""
 
-from collections.abc import Iterator
+import json
+import threading
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from itertools import accumulate
 from operator import attrgetter
+from socketserver import ThreadingMixIn
+from wsgiref.simple_server import WSGIRequestHandler, WSGIServer, make_server
+from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
-from prometheus_client import CollectorRegistry, Metric, start_http_server
+from prometheus_client import CollectorRegistry, Metric, make_wsgi_app
 from prometheus_client.core import CounterMetricFamily as Counter
 from prometheus_client.core import GaugeMetricFamily as Gauge
 from prometheus_client.core import HistogramMetricFamily
 from prometheus_client.registry import Collector
 
 from dermaflow.runtime.board import BOUNDS_S, STATUSES
+from dermaflow.runtime.node import Source
+from dermaflow.runtime.places import free_bytes
 from dermaflow.runtime.supervisor import Supervisor
 
 DEFAULT_PORT = 9464
@@ -20,6 +28,7 @@ DEFAULT_PORT = 9464
 Table = list[tuple[type[Counter | Gauge], str, str, str]]
 NODE_METRICS: Table = [
     (Gauge, "up", "is_up", "1 while the node is running and ready"),
+    (Gauge, "troubled", "vitals.troubled", "1 while the node runs but cannot do its work"),
     (Counter, "restarts", "restarts", "Times the node was restarted"),
     (Counter, "messages", "vitals.handled", "Messages handled or, by a source, sent"),
     (Counter, "errors", "vitals.errors", "Messages that the node could not make or handle"),
@@ -43,6 +52,7 @@ class GraphCollector(Collector):
     def __init__(self, supervisor: Supervisor) -> None:
         self._members = {member.spec.name: member for member in supervisor.members}
         self._links = supervisor.links
+        self._out = supervisor.run.out
 
     def collect(self) -> Iterator[Metric]:
         for kind, name, attribute, text in NODE_METRICS:
@@ -59,6 +69,19 @@ class GraphCollector(Collector):
             yield metric
         yield from self._histograms()
         yield self._findings()
+        yield from self._set_up()
+
+    def _set_up(self) -> Iterator[Metric]:
+        info = Gauge("dermaflow_node_info", "What each node is", labels=["node", "type", "role"])
+        disk = Gauge("dermaflow_disk_free_bytes", "Free where a node writes", labels=["node"])
+        for node, member in self._members.items():
+            spec = member.spec
+            device = issubclass(spec.cls, Source) and not spec.cls.follows
+            role = "device" if device else "processor" if spec.outputs else "sink"
+            info.add_metric([node, spec.type_name.rpartition("/")[2], role], 1)
+            if path := spec.cls.writes_to(spec.config, self._out):
+                disk.add_metric([node], free_bytes(path))
+        yield from (info, disk)
 
     def _histograms(self) -> Iterator[Metric]:
         for name, attribute, text in HISTOGRAMS:
@@ -80,19 +103,50 @@ class GraphCollector(Collector):
         return metric
 
 
-@contextmanager
-def serve_metrics(supervisor: Supervisor, port: int | None) -> Iterator[str]:
-    """Serves on loopback, and gives the address. With no port named, a busy default gives way."""
+class _Server(ThreadingMixIn, WSGIServer):
+    daemon_threads = True
+
+
+class _QuietHandler(WSGIRequestHandler):
+    timeout = 10
+
+    def log_message(self, *_: object) -> None:
+        pass
+
+
+def _application(supervisor: Supervisor) -> WSGIApplication:
     registry = CollectorRegistry()
     registry.register(GraphCollector(supervisor))
+    metrics: WSGIApplication = make_wsgi_app(registry)
+
+    def application(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        states = {member.spec.name: member.state for member in supervisor.members}
+        sound = {
+            "/healthz": "failed" not in states.values(),
+            "/readyz": set(states.values()) <= {"running", "finished"} and not supervisor.stopping,
+        }.get(environ["PATH_INFO"])
+        if sound is None:
+            return metrics(environ, start_response)
+        status = "200 OK" if sound else "503 Service Unavailable"
+        start_response(status, [("Content-Type", "application/json")])
+        return [json.dumps(states).encode()]
+
+    return application
+
+
+@contextmanager
+def serve_metrics(supervisor: Supervisor, port: int | None, address: str) -> Iterator[str]:
+    """Serves /metrics, /healthz and /readyz. With no port named, a busy default gives way."""
+    listen = partial(make_server, address, server_class=_Server, handler_class=_QuietHandler)
     try:
-        server, _ = start_http_server(DEFAULT_PORT if port is None else port, "127.0.0.1", registry)
+        server = listen(DEFAULT_PORT if port is None else port, _application(supervisor))
     except OSError as error:
         if port is not None:
             raise OSError(f"cannot serve metrics on port {port}: {error.strerror}") from error
-        server, _ = start_http_server(0, "127.0.0.1", registry)
+        server = listen(0, _application(supervisor))
     with server:
+        threading.Thread(target=server.serve_forever, args=[0.1], daemon=True).start()
         try:
-            yield f"http://127.0.0.1:{server.server_port}/metrics"
+            yield f"http://{address}:{server.server_port}/metrics"
         finally:
             server.shutdown()

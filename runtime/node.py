@@ -1,5 +1,6 @@
 """What a node's author writes against."""
 
+import ctypes
 import logging
 import os
 import time
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 from dermaflow.protocols import Command, Failure, Message, Origin, Record
+from dermaflow.protocols.links import Socket
 from dermaflow.runtime.ports import Input, Join, Output, Port
 
 P = TypeVar("P", bound=Port)
@@ -57,6 +59,8 @@ class Run:
     folder: Path | None = None
     """The run's private folder, which is gone when the run ends."""
     epoch_ns: int = field(default_factory=lambda: time.time_ns() - time.monotonic_ns())
+    shift_ns: ctypes.c_int64 = field(default_factory=ctypes.c_int64)
+    """Shared by a host's nodes: what brings its clock into line with the first host's."""
 
     @property
     def journal(self) -> Path | None:
@@ -64,6 +68,9 @@ class Run:
 
     def now_ns(self) -> int:
         """Wall-clock time that keeps its pace when the system clock is set."""
+        return self.own_ns() + self.shift_ns.value
+
+    def own_ns(self) -> int:
         return self.epoch_ns + time.monotonic_ns()
 
 
@@ -90,7 +97,18 @@ class Host(Protocol):
     def is_wired(self, port: str) -> bool: ...
     def borrow(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]: ...
     def send(self, port: str, message: Message) -> None: ...
+    def skip(self, port: str, count: int) -> None:
+        """Tells a port's readers that `count` messages were lost before they got this far."""
+
     def sleep(self, seconds: float) -> None: ...
+    def sleep_until(self, condition: Callable[[], bool]) -> None: ...
+    def watch(self, socket: Socket, on_readable: Callable[[], object]) -> None:
+        """Adds a socket of the node's own to those that are served between messages."""
+
+    def mark_troubled(self, troubled: bool) -> None: ...
+    def heartbeats(self) -> dict[str, int]:
+        """For each node that has not finished, a count that rises while it is able to work."""
+
     def describe(self, facts: Mapping[str, JsonValue]) -> None: ...
     def expect(self, count: int) -> None: ...
     def call_soon(self, work: Callable[[], None]) -> None: ...
@@ -113,16 +131,24 @@ class Node:
 
     `replay` and `analyze` leave it out, and a session stands in for what it sent.
     """
+    runs_code: ClassVar[bool] = False
+    """True if its settings name code to run, which a graph stored in a session may not do."""
 
     def __init__(self, config: Settings, host: Host) -> None:
         self.config = config
         self.host = host
         self.log = logging.getLogger(f"dermaflow.{host.name}")
         self._seq = -1
+        self._trouble: str | None = None
 
     @classmethod
     def check(cls, config: Any, feeds: Mapping[str, list[Feed]]) -> None:
         """Raises `SettingError` for what can be seen to be wrong before any process starts."""
+
+    @classmethod
+    def writes_to(cls, config: Any, out: Path) -> Path | None:
+        """The file or folder that the node fills, if any. `out` is the run's --out folder."""
+        return None
 
     def start(self) -> None:
         """Opens devices and loads models. No message arrives before this returns."""
@@ -171,6 +197,16 @@ class Node:
             return kind.model_validate_json(path.read_bytes())
         return None
 
+    def set_trouble(self, trouble: str | None) -> None:
+        """Shows in the status, the metrics and /readyz that the node cannot do its work."""
+        if trouble != self._trouble:
+            if trouble:
+                self.log.warning("%s", trouble)
+            else:
+                self.log.warning("over: %s", self._trouble)
+            self._trouble = trouble
+            self.host.mark_troubled(trouble is not None)
+
     def describe(self, **facts: JsonValue) -> None:
         """Puts facts on record with the run: a device's real settings, a model's hash."""
         self.host.describe(facts)
@@ -211,6 +247,8 @@ class Source(Node):
     """
 
     live_only = True
+    follows: ClassVar[bool] = False
+    """True if it brings back what other sources gave rise to, and so stops shortly after them."""
 
     def acquire(self) -> None:
         raise NotImplementedError(f"{type(self).__name__} has no acquire method")

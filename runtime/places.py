@@ -1,6 +1,7 @@
 """Where results and exams go when the user names no folder."""
 
 import os
+import shutil
 from pathlib import Path
 
 from platformdirs import user_data_path
@@ -12,3 +13,12 @@ def recordings_folder() -> Path:
         return Path(chosen).absolute()
     checkout = Path(__file__).parents[1] / "recordings"
     return checkout if checkout.is_dir() else user_data_path("dermaflow") / "recordings"
+
+
+def nearest_folder(path: Path) -> Path:
+    """`path` if it is a folder, or else the closest one above it that exists."""
+    return next(folder for folder in (path, *path.absolute().parents) if folder.is_dir())
+
+
+def free_bytes(path: Path) -> int:
+    return shutil.disk_usage(nearest_folder(path)).free

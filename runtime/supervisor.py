@@ -8,16 +8,18 @@ from multiprocessing.connection import wait
 from pathlib import Path
 from typing import Literal
 
+from pydantic import JsonValue
+
 from dermaflow.protocols.messages import Event
 from dermaflow.protocols.pool import Holds
 from dermaflow.runtime import process
 from dermaflow.runtime.board import Board
 from dermaflow.runtime.draft import GraphError
 from dermaflow.runtime.forkserver import STOP_SIGNALS, start_server
-from dermaflow.runtime.graph import Graph
+from dermaflow.runtime.graph import Graph, NodeSpec
 from dermaflow.runtime.journal import REPEAT_AFTER_S, Journal
 from dermaflow.runtime.member import Member, State
-from dermaflow.runtime.node import Run
+from dermaflow.runtime.node import Run, Source
 from dermaflow.runtime.run_folder import run_folder
 from dermaflow.runtime.wiring import Topology
 from dermaflow.runtime.worker import Plan
@@ -37,12 +39,18 @@ DRAIN_TIMEOUT_S = 20.0
 class Supervisor:
     def __init__(self, graph: Graph, out: Path, folder: Path) -> None:
         self.graph = graph
-        self._topology = Topology(folder, list(graph.nodes), graph.links)
+        self.topology = Topology(folder, list(graph.nodes), graph.links)
         self._holds = Holds.create(folder, len(graph.nodes))
         self._board = Board.create(folder, len(graph.nodes), len(graph.links))
         (journal := folder / "journal").touch()
         self._journal = Journal(journal)
-        self._run = Run(out.absolute(), graph.live, graph.as_written(), folder)
+        self.run = Run(
+            out.absolute(),
+            graph.live,
+            graph.whole.as_written(),
+            folder,
+            shift_ns=self._board.clock_shift_ns,
+        )
         self.members = [
             Member(number, spec, self._board.vitals[number])
             for number, spec in enumerate(graph.nodes.values())
@@ -52,7 +60,7 @@ class Supervisor:
         self.flowing_s = 0.0
         """How long ago every node had started."""
         self._draining_s = 0.0
-        self._refusals: list[str] = []
+        self._refused: list[Member] = []
         self.alarms: list[Event] = []
         self._next_alarm = [0.0] * len(self.links)
         self._shed = [0] * len(self.links)
@@ -82,15 +90,16 @@ class Supervisor:
             elapsed_s, last = min(now - last, 4 * ROUND_S), now
             if self.flowing_s or all(m.state != "starting" for m in self.members):
                 self.flowing_s += elapsed_s
-            if self.interruptions or (duration_s and self.flowing_s >= duration_s):
+            time_is_up = duration_s and self.flowing_s >= duration_s
+            if self.interruptions or time_is_up or self._sources_have_ended():
                 self._board.stop()
             for member in self.members:
                 self._tend(member, elapsed_s)
             self._limit_draining(elapsed_s)
             self._alarm_on_loss()
             on_round(self._news())
-        if self._refusals:
-            raise GraphError("\n".join(self._refusals))
+        if self._refused:
+            raise GraphError("\n".join(member.last_words for member in self._refused))
 
     def kill_all(self) -> None:
         for member in self.members:
@@ -100,35 +109,50 @@ class Supervisor:
                 member.process = None
             member.outcome = member.outcome or "failed"
 
+    def plan(self, spec: NodeSpec) -> Plan:
+        return Plan(
+            name=spec.name,
+            type=spec.type_name,
+            settings=spec.settings,
+            threads=spec.config.threads,
+            message_makers=self.graph.message_makers(),
+            topology=self.topology,
+            run=self.run,
+        )
+
+    def relaunch(self, member: Member) -> None:
+        self._holds.reclaim(member.number)
+        self._launch(member)
+
+    def note_swap(self, member: Member) -> None:
+        settings = member.spec.config.model_dump(mode="json", exclude_unset=True)
+        facts: dict[str, JsonValue] = {"type": member.spec.type_name, "settings": settings}
+        self._say(member, "warning", f"swapped: now {member.spec.type_name}", facts)
+
+    def _sources_have_ended(self) -> bool:
+        """Whether only sources that follow others are left, with nothing to follow."""
+        sources = [(m, m.spec.cls) for m in self.members]
+        follows = {m.number: cls.follows for m, cls in sources if issubclass(cls, Source)}
+        ended = [self.members[number].outcome for number in follows if not follows[number]]
+        return any(follows.values()) and bool(ended) and all(ended)
+
     def _pause_s(self, left_s: float) -> float:
-        if not self.flowing_s or any(m.state == "restarting" for m in self.members):
+        if not self.flowing_s or any(m.state == "restarting" or m.in_swap for m in self.members):
             return 0.02
         return left_s if 0 < left_s < ROUND_S else ROUND_S
 
     def _launch(self, member: Member) -> None:
-        spec = member.spec
-        member.vitals.ready = 0
+        member.vitals.ready = member.vitals.troubled = 0
         member.ready_s = member.silent_s = 0.0
-        member.process = process.launch(
-            Plan(
-                name=spec.name,
-                type=spec.type_name,
-                settings=spec.settings,
-                threads=spec.config.threads,
-                message_makers=self.graph.message_makers(),
-                topology=self._topology,
-                run=self._run,
-            )
-        )
+        member.process = process.launch(self.plan(member.spec))
 
     def _tend(self, member: Member, elapsed_s: float) -> None:
         if member.outcome:
             return
         if member.process is None:
-            if time.monotonic() >= member.restart_at:
-                self._holds.reclaim(member.number)
+            if time.monotonic() >= member.restart_at and not member.in_swap:
                 member.restarts += 1
-                self._launch(member)
+                self.relaunch(member)
         elif (status := member.process.exitcode) is not None:
             member.process.close()
             member.process = None
@@ -154,7 +178,10 @@ class Supervisor:
     def _after_exit(self, member: Member, status: int) -> None:
         if status == 0:
             return self._retire(member, "finished")
+        if member.in_swap:
+            return None
         if status == process.BAD_SETTING and not member.restarts and not member.vitals.handled:
+            self._refused.append(member)
             self._board.stop()
             return self._retire(member, "failed")
         cause = f"was killed by {signal.Signals(-status).name}" if status < 0 else "crashed"
@@ -196,23 +223,36 @@ class Supervisor:
             due = now >= self._next_alarm[number]
             if link.delivery == "buffered" and tally.shed > self._shed[number] and due:
                 self._shed[number], self._next_alarm[number] = tally.shed, now + REPEAT_AFTER_S
-                reader = self.members[self._topology.nodes.index(link.reader)]
+                reader = self._member(link.reader)
                 text = f"cannot keep up, and has lost {tally.shed} messages of {link.stream}"
                 self._say(reader, "alarm", text)
 
-    def _say(self, member: Member, kind: Literal["warning", "alarm"], text: str) -> None:
-        now_ns = self._run.now_ns()
-        self._journal.write(Event(time_ns=now_ns, node=member.spec.name, kind=kind, text=text))
+    def _say(
+        self,
+        member: Member,
+        kind: Literal["warning", "alarm"],
+        text: str,
+        facts: dict[str, JsonValue] | None = None,
+    ) -> None:
+        now_ns, node = self.run.now_ns(), member.spec.name
+        self._journal.write(
+            Event(time_ns=now_ns, node=node, kind=kind, text=text, facts=facts or {})
+        )
 
     def _news(self) -> list[Event]:
         events = self._journal.news()
         for event in events:
+            member = self._member(event.node)
             if event.kind == "alarm":
                 self.alarms.append(event)
+            elif event.kind == "warning" and event.text:
+                member.last_words = event.text.splitlines()[-1]
             elif event.kind == "refusal":
-                spec = self.graph.nodes[event.node]
-                self._refusals.append(spec.fault(str(event.facts["key"]), event.text))
+                member.last_words = member.spec.fault(str(event.facts["key"]), event.text)
         return [event for event in events if event.kind not in ("facts", "refusal")]
+
+    def _member(self, name: str) -> Member:
+        return self.members[self.topology.nodes.index(name)]
 
 
 @contextmanager

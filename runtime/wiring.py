@@ -1,18 +1,20 @@
 """One node's end of all its links: what it sends goes out, and what has arrived is at hand."""
 
 import socket
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import zmq
 
 from dermaflow.protocols import Message
-from dermaflow.protocols.links import Inlet, Outlet, Tally, bind_router, waiting_at
-from dermaflow.protocols.parcels import Mark, pack, pack_mark
+from dermaflow.protocols.links import Inlet, Outlet, Socket, Tally, new_router, waiting_at
+from dermaflow.protocols.parcels import Mark, pack, pack_inline, pack_mark
 from dermaflow.protocols.pool import Pool
 from dermaflow.runtime.graph import Link
+from dermaflow.runtime.taps import Taps
 
 
 @dataclass(frozen=True)
@@ -39,12 +41,15 @@ class Wiring:
         self._topology = topology
         self.pool = Pool(topology.folder, topology.nodes.index(node), len(topology.nodes))
         self._context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
-        self._router = bind_router(self._context, topology.address(node))
+        self._router = new_router(self._context)
+        self._router.bind(topology.address(node))
+        self._taps = Taps(self._router)
         self._poller = zmq.Poller()
-        self._poller.register(self._router, zmq.POLLIN)
+        self._watched: dict[Socket | int, Callable[[], object]] = {}
+        self.watch(self._router, self.hear_readers)
         self._bell, self._bell_pull = socket.socketpair()
         self._bell_pull.setblocking(False)
-        self._poller.register(self._bell.fileno(), zmq.POLLIN)
+        self.watch(self._bell.fileno(), partial(self._bell.recv, 4096))
         self._outlets: dict[bytes, tuple[Link, Outlet]] = {}
         self._by_port: dict[str, list[tuple[Link, Outlet]]] = {}
         self._last_seq: dict[str, int] = {}
@@ -58,24 +63,22 @@ class Wiring:
             if link.reader == node:
                 inlet = Inlet(self._context, name, tally)
                 self.feeders.append(Feeder(link, inlet, topology.nodes.index(link.sender)))
-        self._inlets = {feeder.inlet.socket: feeder.inlet for feeder in self.feeders}
+
+    def watch(self, source: Socket | int, on_readable: Callable[[], object]) -> None:
+        self._watched[source] = on_readable
+        self._poller.register(source, zmq.POLLIN)
 
     def connect(self) -> None:
         """Tells the senders that this node is ready."""
         for feeder in self.feeders:
             feeder.inlet.socket.connect(self._topology.address(feeder.link.sender))
-            self._poller.register(feeder.inlet.socket, zmq.POLLIN)
+            self.watch(feeder.inlet.socket, feeder.inlet.receive)
 
     def exchange(self, wait_s: float) -> None:
         """Takes in whatever has arrived, waiting up to `wait_s` for the first of it."""
         self.pool.collect()
         for ready, _ in self._poller.poll(round(wait_s * 1000)):
-            if ready is self._router:
-                self.hear_readers()
-            elif ready in self._inlets:
-                self._inlets[ready].receive()
-            else:
-                self._bell.recv(4096)
+            self._watched[ready]()
 
     def wake(self) -> None:
         """Ends the wait in `exchange`, from any thread."""
@@ -84,22 +87,29 @@ class Wiring:
 
     def hear_readers(self) -> None:
         for name, reply in waiting_at(self._router):
-            self._outlets[name][1].hear(reply)
+            if name in self._outlets:
+                self._outlets[name][1].hear(reply)
+            else:
+                self._taps.hear(name, reply)
 
     def is_wired(self, port: str) -> bool:
-        return port in self._by_port
+        return port in self._by_port or bool(self._taps.wanting(port))
 
     def send(self, port: str, message: Message) -> None:
-        if not (ends := self._by_port.get(port)):
-            return
-        seq = self._last_seq[port] + 1
-        # Holds may only move downstream, and a control link may point the other way.
-        parcel = pack(message, seq, self.pool, inline=any(link.control for link, _ in ends))
+        seq = self._last_seq.get(port, 0) + 1
+        if ends := self._by_port.get(port):
+            # Holds may only move downstream, and a control link may point the other way.
+            inline = any(link.control for link, _ in ends)
+            parcel = pack_inline(message, seq) if inline else pack(message, seq, self.pool)
+            for _, outlet in ends:
+                outlet.offer(parcel)
         self._last_seq[port] = seq
-        for _, outlet in ends:
-            outlet.offer(parcel)
+        self._taps.offer(port, message, seq)
         # Heard only now, a reader that has become free gets this message and not an older one.
         self.hear_readers()
+
+    def skip(self, port: str, count: int) -> None:
+        self._last_seq[port] = self._last_seq.get(port, 0) + count
 
     def mark(self, mark: Mark) -> None:
         for link, outlet in self._outlets.values():

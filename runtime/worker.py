@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from pydantic import JsonValue
 
 from dermaflow.protocols import Failure, Finding, Message
+from dermaflow.protocols.links import Socket
 from dermaflow.protocols.messages import Event
 from dermaflow.protocols.parcels import Header, unpack
 from dermaflow.runtime.board import STATUSES, Board
@@ -23,6 +24,12 @@ from dermaflow.runtime.node import Run, Source
 from dermaflow.runtime.wiring import Feeder, Topology, Wiring
 
 TICK_S = 0.25
+FOLLOW_S = 1.5
+"""How long a source that `follows` goes on after the others have been told to stop."""
+
+
+class Relieved(BaseException):
+    """Unwinds a node's work, between messages, when a replacement is to take its place."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +54,7 @@ class Worker:
         self.sender = ""
         self._board = board
         self._journal = journal
+        self._node_names = plan.topology.nodes
         self._vitals = board.vitals[plan.topology.nodes.index(plan.name)]
         self._wiring = Wiring(plan.name, plan.topology, board.tallies)
         self.senders = {feeder.link.stream: feeder.link.kind for feeder in self._wiring.feeders}
@@ -63,6 +71,7 @@ class Worker:
         self._stopped = False
         self._awake_since = time.perf_counter()
         self._next_tick = 0.0
+        self._stop_at: float | None = None
 
     def work(self) -> None:
         self._node.start()
@@ -78,6 +87,11 @@ class Worker:
                 self._handle_as_they_come()
             else:
                 self._handle_in_steps()
+        except Relieved:
+            self._stopped = True
+            deadline = time.monotonic() + 1
+            self._wait_until(lambda: self._wiring.delivered or time.monotonic() > deadline)
+            raise
         finally:
             self._stopped = True
             self._node.stop()
@@ -86,6 +100,7 @@ class Worker:
         self._wiring.mark("end")
         self._wait_until(lambda: self._wiring.delivered)
         self._wiring.close()
+        self._vitals.finished = 1
 
     def _acquire(self, source: Source) -> None:
         self._acquiring = True
@@ -137,6 +152,8 @@ class Worker:
         self._wiring.exchange(wait_s)
         if self._stopped:
             return
+        if self._vitals.relieved:
+            raise Relieved
         while self._errands:
             self._errands.popleft()()
         for feeder in self._controls:
@@ -224,6 +241,17 @@ class Worker:
         self._vitals.handled += 1
         self._vitals.processing.observe(time.perf_counter() - began)
 
+    def _must_stop(self) -> bool:
+        if self._board.stopping and self._stop_at is None:
+            follows = isinstance(self._node, Source) and self._node.follows
+            self._stop_at = time.monotonic() + FOLLOW_S * follows
+        return self._stop_at is not None and time.monotonic() >= self._stop_at
+
+    def _wake(self) -> None:
+        if self._must_stop():
+            raise Stop
+        self._awake_since = time.perf_counter()
+
     # What follows is the node's side: see `Host`.
 
     def is_wired(self, port: str) -> bool:
@@ -249,11 +277,26 @@ class Worker:
     def sleep(self, seconds: float) -> None:
         until = time.monotonic() + seconds
         self._serve(0)
-        while (left := until - time.monotonic()) > 0.0005 and not self._board.stopping:
+        while not self._must_stop() and (left := until - time.monotonic()) > 0.0005:
             self._serve(min(left, TICK_S))
-        if self._board.stopping:
-            raise Stop
-        self._awake_since = time.perf_counter()
+        self._wake()
+
+    def sleep_until(self, condition: Callable[[], bool]) -> None:
+        self._wait_until(lambda: self._must_stop() or condition())
+        self._wake()
+
+    def skip(self, port: str, count: int) -> None:
+        self._wiring.skip(port, count)
+
+    def watch(self, socket: Socket, on_readable: Callable[[], object]) -> None:
+        self._wiring.watch(socket, on_readable)
+
+    def heartbeats(self) -> dict[str, int]:
+        every = zip(self._node_names, self._board.vitals, strict=True)
+        return {name: vitals.heartbeats for name, vitals in every if not vitals.finished}
+
+    def mark_troubled(self, troubled: bool) -> None:
+        self._vitals.troubled = troubled
 
     def describe(self, facts: Mapping[str, JsonValue]) -> None:
         event = Event(time_ns=self.run.now_ns(), node=self.name, kind="facts", facts=dict(facts))

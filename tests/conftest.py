@@ -19,6 +19,14 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    """Keeps the tests' colour tables out of the user's cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def data():
     """The folder of real pictures, RF files and spectra, which is no part of the project."""
@@ -47,12 +55,12 @@ def dermaflow(tmp_path, run_dir):
 class Program:
     """The real command, left running."""
 
-    def __init__(self, arguments, folder):
+    def __init__(self, arguments, folder, prefix):
         self.folder = folder
         self._log = folder / f"output-{time.monotonic_ns()}.txt"
         with self._log.open("w") as log:
             self.process = psutil.Popen(
-                [sys.executable, "-m", "dermaflow.cli", *map(str, arguments)],
+                [*prefix, sys.executable, "-m", "dermaflow.cli", *map(str, arguments)],
                 stdout=log,
                 stderr=subprocess.STDOUT,
                 cwd=folder,
@@ -116,8 +124,8 @@ def launch(tmp_path, run_dir):
     """Starts the real command. The test fails if it leaves a process behind."""
     programs = []
 
-    def start(*arguments):
-        programs.append(Program(arguments, tmp_path))
+    def start(*arguments, prefix=()):
+        programs.append(Program(arguments, tmp_path, prefix))
         return programs[-1]
 
     yield start

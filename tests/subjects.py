@@ -9,7 +9,7 @@ from typing import Literal
 
 import numpy as np
 
-from dermaflow.protocols import Command, Frame, Message
+from dermaflow.protocols import Command, Detection, Frame, Message
 from dermaflow.runtime import Control, Input, Join, Node, Output, SettingError, Settings, Source
 
 
@@ -136,6 +136,25 @@ class Knob(Node):
         if not self.done:
             self.done = True
             self.turns.send(Turn(origin=frame.origin, level=7))
+
+
+class Judge(Node):
+    """Takes a frame's brightness for its malignancy."""
+
+    class Config(Settings):
+        bias: float = 0
+        delay_s: float = 0
+
+    frames = Input(Frame)
+    findings = Output(Detection)
+
+    def on_frames(self, frame):
+        time.sleep(self.config.delay_s)
+        score = frame.pixels.mean() / 255 + self.config.bias
+        finding = Detection(
+            origin=frame.origin, status="ok", malignancy=score, refer=bool(score > 0.5)
+        )
+        self.findings.send(finding)
 
 
 class Anything(Node):

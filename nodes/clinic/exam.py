@@ -1,5 +1,5 @@
 from dermaflow.clinic import exams
-from dermaflow.clinic.shutter import Shutter
+from dermaflow.clinic.shutter import RECENT_NS, Shutter
 from dermaflow.protocols import Failure, Frame, Origin, Scan
 from dermaflow.protocols.exams import Exam, ExamCommand, ExamState, InExam, StartExam, TakeCapture
 from dermaflow.protocols.messages import Subject
@@ -72,6 +72,8 @@ class ExamDesk(Node):
         exam = exams.addressed(self._exam, command)
         if not isinstance(command, TakeCapture):
             return exams.apply(exam, command, now_ns), None
+        if now_ns - command.origin.time_ns > RECENT_NS:
+            raise exams.Refusal("The capture came too late to be of what you saw. Take it again.")
         from_camera = command.of == "dermoscopy"
         taken = (self._shutter.take_frame if from_camera else self._shutter.take_scan)(now_ns)
         if taken is None:

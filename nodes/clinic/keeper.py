@@ -41,6 +41,10 @@ class Keeper(Node):
     commands = Control(Command)
     states = Output(StoreState)
 
+    @classmethod
+    def writes_to(cls, config: Config, out: Path) -> Path:
+        return config.folder
+
     def start(self) -> None:
         try:
             self.config.folder.mkdir(parents=True, exist_ok=True)

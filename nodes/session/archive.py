@@ -22,6 +22,8 @@ class Archive(Source):
     class Config(ScanSettings):
         paths: tuple[Path, ...]
         """Files and folders. In a folder, files of other kinds are passed over."""
+        done: frozenset[str] = frozenset()
+        """Files to pass over, since an interrupted run got through them."""
 
     config: Config
     frames = Output(Frame)
@@ -87,7 +89,7 @@ def survey(config: Archive.Config, out: Path) -> dict[Path, Content]:
 
         for later in {part for first in sessions for part in [*find_parts(first).values()][1:]}:
             found.pop(later, None)
-    return found
+    return {path: found[path] for path in found if printable(path) not in config.done}
 
 
 def _content(path: Path, settings: ScanSettings) -> Content:

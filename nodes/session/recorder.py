@@ -30,6 +30,10 @@ class Recorder(Node):
     config: Config
     streams = Input(Message, delivery="buffered")
 
+    @classmethod
+    def writes_to(cls, config: Config, out: Path) -> Path:
+        return config.path
+
     def start(self) -> None:
         from dermaflow.protocols.session import SessionWriter
         from dermaflow.protocols.session.layout import Manifest

@@ -1,6 +1,6 @@
 import itertools
-from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,7 +28,6 @@ class Pictures(Node):
 
     def start(self) -> None:
         self._folder = self.host.run.out / self.host.name
-        self._folder.mkdir(parents=True, exist_ok=True)
         self._last_ns: dict[str, int] = {}
 
     def on_dermoscopy(self, frame: Frame, finding: Detection) -> None:
@@ -64,10 +63,17 @@ class Pictures(Node):
         lines = [line for line in (headline(finding), *_details(finding), caveat) if line]
         picture = Image.fromarray(captioned(drawn, lines, simulated=origin.simulated))
         stem = f"{Path(origin.source).stem[:60]}_{origin.seq:06d}"
-        for copy in itertools.chain([""], (f"_{number}" for number in itertools.count(2))):
-            with suppress(FileExistsError), (self._folder / f"{stem}{copy}.jpg").open("xb") as file:
-                picture.save(file, "JPEG", quality=92, subsampling=0)
-                return
+        with new_picture(self._folder, stem) as file:
+            picture.save(file, "JPEG", quality=92, subsampling=0)
+
+
+def new_picture(folder: Path, stem: str) -> BinaryIO:
+    """STEM.jpg or, so that nothing is overwritten, STEM_2.jpg and so on."""
+    folder.mkdir(parents=True, exist_ok=True)
+    names = (
+        f"{stem}_{number}.jpg" if number > 1 else f"{stem}.jpg" for number in itertools.count(1)
+    )
+    return next(folder / name for name in names if not (folder / name).exists()).open("xb")
 
 
 def _details(finding: Finding) -> list[str | None]:

@@ -2,13 +2,14 @@ import itertools
 import json
 from datetime import UTC, datetime
 from io import FileIO
+from pathlib import Path
 from typing import Any
 
 from dermaflow.clinic.timeline import Timeline
 from dermaflow.protocols import ExamState, Failure, Finding, Origin, Verdict
 from dermaflow.protocols.arrays import array_fields
 from dermaflow.protocols.messages import Modality
-from dermaflow.runtime import Input, Node, SettingError
+from dermaflow.runtime import Input, Node, SettingError, Settings
 
 BLANK: dict[str, Any] = {
     **dict.fromkeys(["status", "reason", "probabilities", "malignancy", "refer", "box"]),
@@ -24,18 +25,28 @@ class Results(Node):
     Verdicts on lesions go to verdicts.jsonl, where the last line about a lesion stands.
     """
 
+    class Config(Settings):
+        append: bool = False
+        """Add to the results that are there, in place of setting them aside under a number."""
+
+    config: Config
     findings = Input(Finding, delivery="buffered")
     verdicts = Input(Verdict, delivery="buffered", optional=True)
     exam = Input(ExamState, delivery="buffered", optional=True)
+
+    @classmethod
+    def writes_to(cls, config: Settings, out: Path) -> Path:
+        return out
 
     def start(self) -> None:
         self._timeline = self.recall(Timeline) or Timeline()
         self._files: dict[str, FileIO] = {}
         try:
             self.host.run.out.mkdir(parents=True, exist_ok=True)
-            if not self.host.restarts:
-                self._set_aside(self.host.name)
-                self._set_aside("verdicts")
+            if not (self.host.restarts or self.config.append):
+                set_aside(self.host.run.out / "verdicts.jsonl")
+                if kept := set_aside(self.host.run.out / f"{self.host.name}.jsonl"):
+                    self.log.info("the earlier results are now in %s", kept.name)
             self._file(self.host.name)
         except OSError as error:
             raise SettingError("", f"cannot write to {error.filename}: {error.strerror}") from error
@@ -60,13 +71,6 @@ class Results(Node):
         for file in self._files.values():
             file.close()
 
-    def _set_aside(self, name: str) -> None:
-        path = self.host.run.out / f"{name}.jsonl"
-        if path.exists() and path.stat().st_size:
-            older = (path.with_suffix(f".{number}.jsonl") for number in itertools.count(1))
-            kept = path.rename(next(each for each in older if not each.exists()))
-            self.log.info("the earlier %s is now %s", path.name, kept.name)
-
     def _file(self, name: str) -> FileIO:
         if name not in self._files:
             # Unbuffered, so that each line is one write: whole, or not there, after a kill.
@@ -90,6 +94,14 @@ class Results(Node):
             "latency_ms": round((run.now_ns() - origin.time_ns) / 1e6, 1) if run.live else None,
         }
         self._file(name).write(json.dumps(line).encode() + b"\n")
+
+
+def set_aside(path: Path) -> Path | None:
+    """Renames earlier results to NAME.1.jsonl, or the next number that is free."""
+    if not (path.exists() and path.stat().st_size):
+        return None
+    older = (path.with_suffix(f".{number}.jsonl") for number in itertools.count(1))
+    return path.rename(next(each for each in older if not each.exists()))
 
 
 def _fields(finding: Finding) -> dict[str, Any]:

@@ -61,9 +61,15 @@ class SessionWriter:
 
     def write(self, stream: str, message: Message) -> None:
         text, arrays = wire.split(message)
-        contents = Contents(kind=type(message).__name__, arrays=tuple(map(wire.Layout.of, arrays)))
+        self.write_split(stream, type(message).__name__, message.origin.time_ns, text, arrays)
+
+    def write_split(
+        self, stream: str, kind: str, time_ns: int, text: bytes, arrays: Sequence[NDArray[Any]]
+    ) -> None:
+        """Writes a message that is in its wire form, and may be of a kind unknown here."""
+        contents = Contents(kind=kind, arrays=tuple(map(wire.Layout.of, arrays)))
         text = b"%b\n%b\n" % (contents.model_dump_json().encode(), text)
-        self.append(self._streams[stream], message.origin.time_ns, text, arrays)
+        self.append(self._streams[stream], time_ns, text, arrays)
 
     def note(self, event: Event) -> None:
         self._part.append(EVENTS, event.time_ns, event.model_dump_json().encode() + b"\n", [])
