@@ -1,7 +1,8 @@
 """A DICOM server, and how to reach it."""
 
+import logging
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Annotated
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
@@ -38,10 +39,9 @@ class Peer(BaseModel):
     @contextmanager
     def association(self, sop_classes: Iterable[str], timeout_s: float) -> Iterator["Association"]:
         """Raises ConnectionError, with the cause, unless the server takes one of the classes."""
-        import logging
-
         from pydicom.uid import ExplicitVRLittleEndian, ImplicitVRLittleEndian
         from pynetdicom.ae import ApplicationEntity
+        from pynetdicom.events import EVT_ACSE_SENT, Event
 
         # It logs whole data sets, patients included.
         logging.getLogger("pynetdicom").propagate = False
@@ -52,20 +52,32 @@ class Peer(BaseModel):
             station.add_requested_context(
                 sop_class, [ExplicitVRLittleEndian, ImplicitVRLittleEndian]
             )
-        try:
-            link = station.associate(self.host, self.port, ae_title=self.called_ae)
-        except (OSError, UnicodeError) as error:
-            raise ConnectionError(f"{self} cannot be reached: {error}") from error
-        if link.is_rejected:
-            raise ConnectionError(
-                f"{self} refused {self.calling_ae}: {link.acceptor.primitive.reason_str.lower()}"  # type: ignore[union-attr]
-            )
-        if not link.is_established:
-            problem = "does not offer this service" if link.rejected_contexts else "does not answer"
-            raise ConnectionError(f"{self} {problem}")
-        try:
-            yield link
-        except BaseException:
-            link.abort()
-            raise
-        link.release()
+        with ExitStack() as sockets:
+
+            def keep(event: Event) -> None:
+                """pynetdicom does not close the socket of a connection that fails."""
+                if (transport := event.assoc.dul.socket) and transport.socket:
+                    sockets.callback(transport.socket.close)
+
+            try:
+                link = station.associate(
+                    self.host,
+                    self.port,
+                    ae_title=self.called_ae,
+                    evt_handlers=[(EVT_ACSE_SENT, keep)],
+                )
+            except (OSError, UnicodeError) as error:
+                raise ConnectionError(f"{self} cannot be reached: {error}") from error
+            if not link.is_established:
+                raise ConnectionError(f"{self} {self._why_not(link)}")
+            try:
+                yield link
+            except BaseException:
+                link.abort()
+                raise
+            link.release()
+
+    def _why_not(self, link: "Association") -> str:
+        if link.is_rejected and (answer := link.acceptor.primitive):
+            return f"refused {self.calling_ae}: {answer.reason_str.lower()}"
+        return "does not offer this service" if link.rejected_contexts else "does not answer"

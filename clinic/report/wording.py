@@ -6,6 +6,8 @@ from dermaflow.protocols import Finding
 from dermaflow.protocols.exams import Decision, Histology, Signed, Site, Verdict
 
 SIMULATED = "SIMULATED DATA: not from a patient"
+NOT_ASSESSED = "Not assessed"
+"""To a clinician, "no finding" would read as healthy."""
 NO_EXAM = (
     "This recording holds no exam. Shown is its most suspicious frame of each modality, with the"
     " finding recorded for that frame alone. The frames may be of different lesions."
@@ -55,14 +57,14 @@ def class_name(label: str) -> str:
 
 def software_says(verdict: Verdict | None) -> str:
     if verdict is None:
-        return "No finding"
+        return NOT_ASSESSED
     return headline(verdict) + (f": {BANDS[verdict.band].lower()}" if verdict.band else "")
 
 
 def because(site: Site, verdict: Verdict | None) -> list[str]:
     if verdict is None:
         return [
-            "No finding on these captures was recorded." if site.kept else "No capture was taken."
+            "No result was recorded for these captures." if site.kept else "No capture was taken."
         ]
     return [sentence(text) for text in (verdict.reason, verdict.disagreement) if text]
 
@@ -81,7 +83,7 @@ def histology_says(histology: Histology) -> str:
 
 def capture_says(finding: Finding | None) -> str:
     if finding is None:
-        return "No finding"
+        return NOT_ASSESSED
     scored = finding.malignancy is not None
     return headline(finding) + (f", {percent(finding.malignancy or 0)}" if scored else "")
 

@@ -1,6 +1,5 @@
 """The C-STORE sink, against dcmtk's storescp."""
 
-import gc
 import socket
 import threading
 import time
@@ -20,9 +19,6 @@ from dermaflow.protocols.exams import (
     StoreState,
 )
 from dermaflow.runtime import Harness
-
-# pynetdicom leaves the socket of a connection that failed to the garbage collector.
-pytestmark = pytest.mark.filterwarnings("ignore:unclosed <socket:ResourceWarning")
 
 
 @pytest.fixture
@@ -61,7 +57,6 @@ def sink(tmp_path, port, caplog):
     for thread in threading.enumerate():
         if thread.name == "courier":
             thread.join()
-    gc.collect()
 
 
 @pytest.fixture
