@@ -15,6 +15,7 @@ from dermaflow.cli.evaluate import evaluate
 from dermaflow.cli.keys import keys
 from dermaflow.cli.nodes import nodes
 from dermaflow.cli.replay import replay
+from dermaflow.cli.report import report
 from dermaflow.cli.run import run
 from dermaflow.cli.schema import schema
 from dermaflow.cli.spectra import spectra
@@ -42,7 +43,7 @@ app = Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 for command in (
-    *(run, replay, analyze, swap, tap),
+    *(run, replay, analyze, report, swap, tap),
     *(check, nodes, devices, doctor, keys, schema),
     *(enhance, calibrate, spectra, train, evaluate),
 ):

@@ -38,7 +38,7 @@ class Check:
 
 def check_up(draft: Draft, out: Path) -> Iterator[Check]:
     yield _shared_memory()
-    yield _port("metrics", DEFAULT_PORT, "warn", "--metrics-port")
+    yield _port("metrics", ("127.0.0.1", DEFAULT_PORT), "warn", "--metrics-port")
     try:
         graph = Graph(draft)
     except GraphError as error:
@@ -53,9 +53,9 @@ def check_up(draft: Draft, out: Path) -> Iterator[Check]:
     for spec in graph.nodes.values():
         if spec.is_source:
             yield _device(spec)
-        elif spec.cls.live_only and (port := getattr(spec.config, "port", None)):
+        elif address := spec.cls.listens_on(spec.config):
             chosen = "port" in spec.settings
-            yield _port(spec.name, port, "FAIL" if chosen else "warn", f"--set {spec.name}.port")
+            yield _port(spec.name, address, "FAIL" if chosen else "warn", f"--set {spec.name}.port")
         elif spec.outputs and not spec.cls.live_only:
             yield _starts(spec)
 
@@ -70,9 +70,12 @@ def _shared_memory() -> Check:
     return Check(grade, "shared memory", f"{free_mb} MiB free in {base_folder()}", fix)
 
 
-def _port(subject: str, port: int, if_taken: Literal["warn", "FAIL"], option: str) -> Check:
+def _port(
+    subject: str, address: tuple[str, int], if_taken: Literal["warn", "FAIL"], option: str
+) -> Check:
+    port = address[1]
     try:
-        socket.create_server(("127.0.0.1", port)).close()
+        socket.create_server(address).close()
     except OSError as error:
         fix = f"stop what holds it (`ss -ltnp` says), or choose another with {option}"
         return Check(if_taken, subject, f"port {port}: {os.strerror(error.errno or 0)}", fix)

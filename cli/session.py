@@ -5,10 +5,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option, Typer, echo
 
+from dermaflow.cli.export import export
+
 if TYPE_CHECKING:
     from dermaflow.protocols.session import Session
 
-app = Typer(no_args_is_help=True, help="Look into, verify and recover recordings.")
+app = Typer(no_args_is_help=True, help="Look into, verify, recover and export recordings.")
+app.command()(export)
 File = Annotated[Path, Argument(help="The session's first file.")]
 
 

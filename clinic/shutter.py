@@ -1,7 +1,9 @@
 """Keeps the frames that a capture may take: the sharpest picture, and the newest scan."""
 
 from collections import deque
+from pathlib import Path
 
+from dermaflow.imaging.files import PICTURE_SUFFIXES
 from dermaflow.protocols import Frame, Scan
 
 RECENT_NS = 10**9
@@ -23,6 +25,8 @@ class Shutter:
     def see_frame(self, frame: Frame) -> None:
         if frame.origin.time_ns < self._since_ns:
             return
+        if _is_photo(frame):
+            self._frames.clear()
         self._forget_before(frame.origin.time_ns - RECENT_NS)
         # An older frame that is no better can never again be the best, so merit falls along the
         # queue. When it is full the newest takes the last place: there is always a recent one.
@@ -38,17 +42,24 @@ class Shutter:
 
     def take_frame(self, now_ns: int) -> Frame | None:
         """The sharpest fit frame of the last second or, if none was fit, the sharpest of them."""
-        self._forget_before(now_ns - RECENT_NS)
+        if not (self._frames and _is_photo(self._frames[0])):
+            self._forget_before(now_ns - RECENT_NS)
         # It leaves the queue, so that a retake is never the same picture.
         return self._frames.popleft() if self._frames else None
 
     def take_scan(self, now_ns: int) -> Scan | None:
         scan, self._scan = self._scan, None
-        return scan if scan and scan.origin.time_ns >= now_ns - RECENT_NS else None
+        is_current = scan and (scan.origin.file or scan.origin.time_ns >= now_ns - RECENT_NS)
+        return scan if is_current else None
 
     def _forget_before(self, time_ns: int) -> None:
         while self._frames and self._frames[0].origin.time_ns < time_ns:
             self._frames.popleft()
+
+
+def _is_photo(frame: Frame) -> bool:
+    """A photo is no moment in a stream: it stands until the next one, or the next lesion."""
+    return Path(frame.origin.file or "").suffix.lower() in PICTURE_SUFFIXES
 
 
 def _merit(frame: Frame) -> tuple[bool, float]:

@@ -14,7 +14,7 @@ from dermaflow.protocols.links import Delivery
 from dermaflow.runtime.catalog import code_version, find_type, is_file_type, unknown
 from dermaflow.runtime.draft import Draft, Entry, GraphError, NodeDraft
 from dermaflow.runtime.node import Feed, Node, SettingError, Settings, Source
-from dermaflow.runtime.ports import Control
+from dermaflow.runtime.ports import Control, Output
 
 
 @dataclass(frozen=True)
@@ -136,22 +136,30 @@ class Graph:
 
     def _feeds(self, entry: Entry | None) -> list[str]:
         feeds = entry.as_names() if entry else []
-        return [feed for feed in feeds if feed.split(".")[0] not in self._removed]
+        return [feed for feed in feeds if self._removed.isdisjoint([feed, feed.split(".")[0]])]
 
     def _prune(self) -> None:
         """Takes out the nodes that have lost what they work on to a removed node."""
-        while starved := [name for name, spec in self.nodes.items() if self._is_starved(spec)]:
-            self._removed.update(starved)
+        while (
+            starved := {name for spec in self.nodes.values() for name in self._starved(spec)}
+            - self._removed
+        ):
+            self._removed |= starved
             self.nodes = {name: spec for name, spec in self.nodes.items() if name not in starved}
 
-    def _is_starved(self, spec: NodeSpec) -> bool:
-        wired = spec.draft.inputs
-        lost = [
-            (port.optional, not self._feeds(wired[name]))
+    def _starved(self, spec: NodeSpec) -> list[str]:
+        """The node's name if it has nothing left to do, or else those of its idle outputs."""
+        entries = spec.draft.inputs
+        wired = [
+            port
             for name, port in spec.cls.inputs().items()
-            if name in wired and wired[name].value and not isinstance(port, Control)
+            if name in entries and entries[name].value and not isinstance(port, Control)
         ]
-        return (False, True) in lost or (bool(lost) and all(gone for _, gone in lost))
+        lost = [port for port in wired if not self._feeds(entries[port.name])]
+        if lost and (lost == wired or not all(port.optional for port in lost)):
+            return [spec.name]
+        outputs = spec.cls.ports(Output).values()
+        return [f"{spec.name}.{output.name}" for output in outputs if output.needs in lost]
 
     def _wire(self, spec: NodeSpec) -> Iterator[Link]:
         ports = spec.cls.inputs()

@@ -150,6 +150,11 @@ class Node:
         """The file or folder that the node fills, if any. `out` is the run's --out folder."""
         return None
 
+    @classmethod
+    def listens_on(cls, config: Any) -> tuple[str, int] | None:
+        """The address and TCP port that the node serves, if any."""
+        return None
+
     def start(self) -> None:
         """Opens devices and loads models. No message arrives before this returns."""
 

@@ -54,11 +54,14 @@ class Join(Port):
 class Output(Port, Generic[M]):
     """On a node, `self.<name>` is a `Sender` of messages of `kind`.
 
-    `name` is for a port that graphs know by the same name as one of the node's inputs.
+    `name` is for a port that graphs know by the same name as one of the node's inputs. An output
+    that only passes on what an optional input brings names it in `needs`: when that input's branch
+    is removed from a graph, so is the output's.
     """
 
-    def __init__(self, kind: type[M], *, name: str = "") -> None:
+    def __init__(self, kind: type[M], *, name: str = "", needs: Input | None = None) -> None:
         self.kind = kind
+        self.needs = needs
         self.name = name
 
     @overload

@@ -20,8 +20,8 @@ class ExamDesk(Node):
     scans = Input(Scan, optional=True)
     states = Output(ExamState)
     accepted = Output(ExamCommand)
-    captured_frames = Output(Frame, name="frames")
-    captured_scans = Output(Scan, name="scans")
+    captured_frames = Output(Frame, name="frames", needs=frames)
+    captured_scans = Output(Scan, name="scans", needs=scans)
 
     def start(self) -> None:
         self._exam = self.recall(Exam)

@@ -1,5 +1,6 @@
 import errno
 import secrets
+from collections import defaultdict
 from collections.abc import Mapping
 from concurrent.futures import Future
 from functools import partial
@@ -99,7 +100,7 @@ class Console(Node):
         door = self._open_door(memory)
         self._memory = memory or Memory(token=door.token, port=door.port)
         self.remember(self._memory)
-        self._bedside = Bedside(self._live_streams(), self.host.run.now_ns)
+        self._bedside = Bedside(self._feeders(), self.host.run.now_ns)
         self._bedside.timeline = self._memory.timeline
         if self._memory.state:
             self._bedside.see_exam(self._memory.state)
@@ -166,10 +167,14 @@ class Console(Node):
             config.key and config.key.expanduser(),
         )
 
-    def _live_streams(self) -> list[str]:
-        kinds = [Message.kinds[name] for name in self.host.senders.values()]
-        ports = self.inputs()
-        return [name for name in ports if any(issubclass(k, ports[name].kind) for k in kinds)]
+    def _feeders(self) -> dict[str, list[str]]:
+        """The inputs that are wired, and the nodes that feed each. No two take the same kind."""
+        feeders = defaultdict(list)
+        for name, port in self.inputs().items():
+            for stream, kind in self.host.senders.items():
+                if issubclass(Message.kinds[kind], port.kind):
+                    feeders[name].append(stream.partition(".")[0])
+        return dict(feeders)
 
     def _modes(self) -> dict[str, str]:
         """The shipped modes, and any others that the node which renders the view was given."""

@@ -31,13 +31,13 @@ class Pictures(Node):
         self._last_ns: dict[str, int] = {}
 
     def on_dermoscopy(self, frame: Frame, finding: Detection) -> None:
-        from dermaflow.nodes.dermoscopy.drawing import draw
+        from dermaflow.clinic.drawing.dermoscopy import draw
 
         if self._is_due(frame.origin):
             self._save(draw(frame, finding), finding)
 
     def on_ultrasound(self, image: BMode, finding: Sonogram) -> None:
-        from dermaflow.nodes.ultrasound.drawing import draw
+        from dermaflow.clinic.drawing.ultrasound import draw
 
         if self._is_due(image.origin):
             self._save(draw(image, finding), finding, finding.caveat)

@@ -1,145 +1,28 @@
-"""A folder into which a scanner's own software exports."""
-
-import signal
-import sys
-import time
-from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import dataclass, field
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from pydantic import Field
-
-from dermaflow.imaging.files import PICTURE_SUFFIXES, find_files
-from dermaflow.imaging.ultrasound.formats.files import parts
+from dermaflow.imaging.files import PICTURE_SUFFIXES
+from dermaflow.imaging.ultrasound.formats import files
 from dermaflow.nodes.ultrasound.reading import ScanSettings, is_scan_file, read_scans
+from dermaflow.nodes.watching import Watcher, WatchSettings
 from dermaflow.protocols import Origin, Scan
-from dermaflow.runtime import Feed, Output, SettingError, Source
-
-POLL_S = 0.25
-UNFINISHED = {".tmp", ".temp", ".part", ".partial", ".crdownload", ".filepart"}
-
-Stamp = tuple[tuple[int, int], ...]
-"""The size and modification time of a file and of its companions."""
+from dermaflow.runtime import Output
 
 
-@dataclass
-class Export:
-    stamp: Stamp
-    done: bool = False
-    changed: float = field(default_factory=time.monotonic)
-    problem: Exception | None = None
-
-
-class Watch(Source):
+class Watch(Watcher):
     """Reads each ultrasound file that appears in a folder, once it is complete."""
 
-    class Config(ScanSettings):
-        path: Path
-        """The folder. Its subfolders are watched too."""
-        fps: float = Field(10, gt=0, le=1000)
-        """The pace at which a file's frames are played."""
-        settle_s: float = Field(2, gt=0)
-        """How long a file must stay unchanged before it is read."""
-        give_up_s: float = Field(20, ge=0)
-        """How long an unreadable file may stay unchanged before it is reported."""
-        existing: bool = False
-        """Whether to read files that were there at the start. They may be another patient's."""
+    class Config(WatchSettings, ScanSettings):
+        pass
 
     config: Config
     scans = Output(Scan)
 
-    @classmethod
-    def check(cls, config: Config, feeds: Mapping[str, list[Feed]]) -> None:
-        if not config.path.expanduser().is_dir():
-            raise SettingError("path", f"there is no folder {config.path}")
+    def reads(self, path: Path) -> bool:
+        return path.suffix.lower() in PICTURE_SUFFIXES or is_scan_file(path, self.config)
 
-    def start(self) -> None:
-        self._reachable = True
-        old = self._survey()
-        self._exports = {path: Export(old[path], done=not self.config.existing) for path in old}
-        if old and not self.config.existing:
-            self.log.warning("passing over %d earlier files; `existing` would read them", len(old))
+    def read(self, path: Path, origin: Callable[[], Origin]) -> Iterator[Scan]:
+        return read_scans(path, self.config, origin)
 
-    def acquire(self) -> None:
-        while True:
-            for path, stamp in self._survey().items():
-                export = self._exports.get(path)
-                if export is None or export.stamp != stamp:
-                    self._exports[path] = Export(stamp)
-                elif not export.done:
-                    self._consider(path, export)
-            self.sleep(POLL_S)
-
-    def _survey(self) -> dict[Path, Stamp]:
-        try:
-            files = find_files([self.config.path.expanduser()])
-        except OSError as error:
-            if self._reachable:
-                self.log.warning("cannot list the folder (%s); trying again", error.strerror)
-            self._reachable = False
-            return {}
-        self._reachable = True
-        drawn = (self.host.run.out / "pictures").absolute()  # Reading these would never end.
-        return {
-            path: _stamp(path)
-            for path in files
-            if path.suffix.lower() not in UNFINISHED and drawn not in path.absolute().parents
-        }
-
-    def _consider(self, path: Path, export: Export) -> None:
-        quiet_s = time.monotonic() - export.changed
-        if quiet_s < self.config.settle_s or any(map(_is_being_written, parts(path))):
-            return
-        if not (path.suffix.lower() in PICTURE_SUFFIXES or is_scan_file(path, self.config)):
-            export.done = True
-            return
-        # A writer on another computer may have paused, or may hold a lock.
-        if export.problem is None or isinstance(export.problem, PermissionError):
-            try:
-                self._play(path, export)
-                return
-            except (ValueError, OSError) as error:
-                export.problem = error
-        if export.done or quiet_s >= self.config.give_up_s:
-            export.done = True
-            self.fail(self.origin(path), export.problem)
-
-    def _play(self, path: Path, export: Export) -> None:
-        """Reads the file to its end before sending any of it."""
-        for _ in read_scans(path, self.config, partial(Origin, source="", seq=0, time_ns=0)):
-            self.sleep(0)
-        if _stamp(path) != export.stamp:
-            return
-        export.done = True
-        ticks = self.pace(self.config.fps)
-        next(ticks)
-        for scan in read_scans(path, self.config, partial(self.origin, path)):
-            self.scans.send(scan)
-            next(ticks)
-
-
-def _stamp(path: Path) -> Stamp:
-    stamps = []
-    for part in parts(path):
-        with suppress(OSError):
-            status = part.stat()
-            stamps.append((status.st_size, status.st_mtime_ns))
-    return tuple(stamps)
-
-
-def _is_being_written(path: Path) -> bool:
-    """Linux refuses a read lease on a file that is open for writing, if the file is ours."""
-    if sys.platform != "linux":
-        return False
-    import fcntl
-
-    try:
-        with path.open("rb") as file:
-            # A writer that arrives meanwhile raises a signal, which must be a harmless one.
-            fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)
-            fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
-    except OSError as error:
-        return isinstance(error, BlockingIOError)
-    return False
+    def parts(self, path: Path) -> Iterable[Path]:
+        return files.parts(path)

@@ -104,6 +104,24 @@ def test_a_stale_frame_is_not_captured(desk, monkeypatch):
     assert not desk.exam.captures
 
 
+def test_a_photo_can_be_captured_until_the_next_lesion(desk, monkeypatch):
+    def photo(sharpness):
+        frame = desk.frame(sharpness)
+        desk.feed(
+            "frames", Frame.of(frame, origin=frame.origin.model_copy(update={"file": "a.JPG"}))
+        )
+        return frame.origin.seq
+
+    photo(9)
+    newest = photo(1)
+    monkeypatch.setattr(desk.run.shift_ns, "value", 60 * 10**9)
+    assert desk.order(e.TakeCapture) is None
+    assert desk.sent["frames"][0].origin.seq == newest
+    photo(1)
+    desk.order(e.AddLesion, body_site="Arm")
+    assert "Nothing new" in desk.order(e.TakeCapture)
+
+
 def test_a_page_left_on_the_last_patient_cannot_touch_the_next(desk):
     last = desk.exam.id
     desk.order(e.EndExam)

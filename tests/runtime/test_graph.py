@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from dermaflow.cli import graphs
+from dermaflow.runtime.catalog import built_in_types
 from dermaflow.runtime.draft import Draft, GraphError
 from dermaflow.runtime.graph import Graph
 
@@ -98,6 +99,16 @@ def test_a_path_in_a_profile_starts_from_the_profile(tmp_path):
     assert default(profiles=[str(profile)]).nodes["camera"].config.path == tmp_path / "photos"
 
 
+@pytest.mark.parametrize(
+    "profile", sorted((graphs.SHIPPED / "profiles").glob("*.yaml")), ids=lambda path: path.stem
+)
+def test_a_shipped_profile_is_valid_but_for_what_only_its_user_can_say(profile):
+    try:
+        assert default(profiles=[profile.stem]).nodes
+    except GraphError as error:
+        assert all("missing: give it" in fault for fault in str(error).splitlines()), error
+
+
 def test_removing_a_source_removes_its_branch():
     graph = default("camera=null", profiles=["pictures"])
     assert {"probe", "bmode", "sonogram", "results", "pictures"} <= set(graph.nodes)
@@ -121,7 +132,8 @@ def test_checking_imports_no_heavy_library():
     script = (
         "import sys; from dermaflow.cli import app, graphs;"
         "from dermaflow.runtime import catalog, graph;"
-        "catalog.built_in_types(); graph.Graph(graphs.read_graph('default')); print(*sys.modules)"
+        f"[*map(catalog.find_type, {list(built_in_types())})];"
+        "graph.Graph(graphs.read_graph('default')); print(*sys.modules)"
     )
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True, cwd=Path.home())
     heavy = {"cv2", "h5py", "matplotlib", "onnxruntime", "PIL", "scipy", "skimage", "torch"}

@@ -10,18 +10,21 @@ from dermaflow.imaging.pictures import decode_picture
 from dermaflow.nodes.camera.folder import FolderCamera
 from dermaflow.nodes.camera.opencv import OpenCvCamera
 from dermaflow.nodes.camera.simulator import SimulatedCamera
+from dermaflow.nodes.camera.watch import WatchedCamera
 from dermaflow.protocols import Frame
 from dermaflow.runtime import Harness
 
 
-@pytest.fixture(params=["simulator", "folder", "mjpeg file", "mp4 file", "stream"])
+@pytest.fixture(params=["simulator", "folder", "watch", "mjpeg file", "mp4 file", "stream"])
 def camera(request, tmp_path, pictures, video):
     match request.param:
         case "simulator":
             return Harness(SimulatedCamera, width=320, height=240, fps=50)
-        case "folder":
+        case "folder" | "watch":
             for number in range(12):
                 (tmp_path / f"{number}.jpg").write_bytes(pictures.jpeg(number))
+            if request.param == "watch":
+                return Harness(WatchedCamera, path=tmp_path, fps=50, existing=True, settle_s=0.1)
             return Harness(FolderCamera, path=tmp_path, fps=50)
         case "mjpeg file":
             return Harness(OpenCvCamera, source=str(video("a.avi", "MJPG")))

@@ -13,11 +13,13 @@ import cv2
 import numpy as np
 import pytest
 
+from dermaflow.cli import graphs
 from dermaflow.cli.devices import devices
 from dermaflow.imaging.camera import discovery
 from dermaflow.nodes.camera.opencv import OpenCvCamera
 from dermaflow.protocols import Failure
 from dermaflow.runtime import Harness
+from dermaflow.runtime.graph import Graph
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Video4Linux")
 
@@ -125,6 +127,16 @@ def test_devices_lists_each_camera_once_with_its_stable_path_and_modes(bus, caps
     assert "[bold]Webcam" in listing
     assert f"by-id/usb-Dermatoscope (now {bus.dev}/video2)" in listing
     assert listing.count("MJPG  1920x1080@30") == listing.count("YUYV  1920x1080@6") == 2
+
+
+def test_devices_writes_a_profile_that_runs_the_camera_in_its_best_mode(bus, tmp_path):
+    bus.plug(2, "Dermatoscope")
+    devices(write=tmp_path / "room.yaml")
+    graph = Graph(graphs.adjust(graphs.read_graph("default"), [str(tmp_path / "room.yaml")], []))
+    settings = graph.nodes["camera"].settings
+    assert (settings["format"], settings["height"], settings["fps"]) == ("MJPG", 1080, 30)
+    assert settings["source"].endswith("by-id/usb-Dermatoscope")
+    assert "probe" not in graph.nodes
 
 
 @pytest.mark.parametrize("source", ["derma", 2, "{}/video2", "{}/v4l/by-id/usb-Dermatoscope"])

@@ -5,8 +5,8 @@ import json
 import numpy as np
 import pytest
 
+from dermaflow.clinic.drawing.ultrasound import draw
 from dermaflow.nodes.ultrasound.bmode import BModeConverter
-from dermaflow.nodes.ultrasound.drawing import draw
 from dermaflow.nodes.ultrasound.file import File
 from dermaflow.nodes.ultrasound.simulator import Simulator
 from dermaflow.nodes.ultrasound.sonogram import SonogramReader

@@ -5,7 +5,7 @@ import socket
 import sys
 import threading
 import time
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 
 import numpy as np
 import pyigtl
@@ -16,6 +16,7 @@ from dermaflow.nodes.ultrasound.tcp import Digitiser
 from dermaflow.nodes.ultrasound.watch import Watch
 from dermaflow.protocols import Failure
 from dermaflow.runtime import Harness, SettingError
+from dermaflow.runtime.catalog import find_type
 
 LAYOUT = {"samples": 512, "lines": 128, "dtype": "int16"}
 
@@ -61,6 +62,31 @@ def image(frame, device="RF", version=1):
 
 def same(scans, frames):
     return np.array_equal([scan.samples for scan in scans], frames)
+
+
+@pytest.mark.parametrize("kind", ["simulator", "file", "watch", "tcp", "igtlink"])
+def test_what_every_probe_promises(kind, frames, tmp_path):
+    np.save(tmp_path / "sweep.npy", frames)
+    payloads = {
+        "tcp": b"".join(frame.T.tobytes() for frame in frames),
+        "igtlink": b"".join(image(frame).pack() for frame in frames),
+    }
+    with ExitStack() as servers:
+        port = servers.enter_context(serving(payloads[kind])) if kind in payloads else None
+        settings = {
+            "simulator": {},
+            "file": {"path": tmp_path},
+            "watch": {"path": tmp_path, "existing": True, "settle_s": 0.1},
+            "tcp": {"host": "127.0.0.1", "port": port, **LAYOUT},
+            "igtlink": {"host": "127.0.0.1", "port": port},
+        }
+        scans = acquire(find_type(f"ultrasound.{kind}"), 3, **settings[kind])
+
+    assert [scan.origin.seq for scan in scans] == [0, 1, 2]
+    assert np.all(np.diff([scan.origin.time_ns for scan in scans]) > 0)
+    assert {scan.origin.simulated for scan in scans} == {kind == "simulator"}
+    assert kind == "simulator" or same(scans, frames), "whole, and with the probe at the top"
+    assert kind in ("simulator", "igtlink") or scans[0].acquisition.sample_mm is None
 
 
 def test_pyigtls_server(frames, monkeypatch):

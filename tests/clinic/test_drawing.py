@@ -1,6 +1,6 @@
 import numpy as np
 
-from dermaflow.nodes.dermoscopy.drawing import draw
+from dermaflow.clinic.drawing.dermoscopy import draw
 from dermaflow.protocols import Detection, EnhancedFrame, Frame, Lesion, Origin
 
 ORIGIN = Origin(source="camera", seq=0, time_ns=0)

@@ -1,0 +1,1 @@
+"""Frames with their findings drawn on them, for pictures and reports."""

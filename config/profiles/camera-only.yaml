@@ -1,0 +1,3 @@
+# A room without ultrasound.
+nodes:
+  probe: null

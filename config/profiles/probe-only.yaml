@@ -1,0 +1,3 @@
+# A room without a dermatoscope.
+nodes:
+  camera: null
