@@ -4,7 +4,7 @@ Only the node's thread writes. It replaces values and never changes one, so the 
 reads without a lock, and nothing that a browser does can hold the node up.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import Future
 from pathlib import Path
 
@@ -16,14 +16,16 @@ from dermaflow.console.pairing import Pairing
 from dermaflow.protocols import BMode, Detection, Frame, Message, Origin, Quality, Sonogram, Verdict
 from dermaflow.protocols.exams import Answer, ExamState, LiveReading, StoreState
 
+SCORING_NS = 5 * 10**9
+
 Refusal = Future[str | None]
 """Comes true with why a command was refused, or with None if it was carried out."""
 
 
 class Bedside:
-    def __init__(self, streams: Collection[str], now_ns: Callable[[], int]) -> None:
+    def __init__(self, streams: Mapping[str, Collection[str]], now_ns: Callable[[], int]) -> None:
         self.streams = streams
-        """The live inputs that are wired."""
+        """The inputs that are wired, and the nodes that feed each."""
         self.now_ns = now_ns
         self.health = Health(streams, now_ns())
         self.timeline = Timeline()
@@ -94,6 +96,12 @@ class Bedside:
         """Whether a frame was taken of the patient and lesion that are now under the lens."""
         timeline = self.timeline
         return timeline.subject_of(origin) == timeline.now.subject
+
+    def is_scoring(self) -> bool:
+        """Whether a picture has just been captured: the detector takes those first."""
+        captures = self.record.exam.captures if self.record else []
+        taken = [each.origin.time_ns for each in captures if each.modality == "dermoscopy"]
+        return self.now_ns() - max(taken, default=0) < SCORING_NS
 
     def _admit(self, stream: str, origin: Origin) -> bool:
         """Captures come down the same links, and are no part of the live view."""

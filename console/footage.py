@@ -10,7 +10,16 @@ from dermaflow.clinic.records import Evidence, read_evidence
 from dermaflow.console import packets
 from dermaflow.imaging.save import Calibration, Enhancer
 from dermaflow.imaging.ultrasound.bmode import to_bmode
-from dermaflow.protocols import BMode, EnhancedFrame, ExamState, Frame, Message, Scan
+from dermaflow.protocols import (
+    BMode,
+    Detection,
+    EnhancedFrame,
+    ExamState,
+    Frame,
+    Message,
+    Scan,
+    Sonogram,
+)
 from dermaflow.protocols.dermoscopy import EncodedFrame
 from dermaflow.protocols.exams import Capture, Exam
 from dermaflow.protocols.messages import Modality
@@ -42,20 +51,22 @@ class Footage:
             if isinstance(state, ExamState) and state.exam
         ]
         starts, under_lens = [start for start, _ in changes], [None, *(n for _, n in changes)]
-        found = []
-        for modality in KINDS:
-            times = {session.entry(at).time_ns for at in session.select(self._streams(modality))}
-            for time_ns in times:
-                if under_lens[bisect(starts, time_ns)] == lesion:
-                    found.append((time_ns, modality))
         captures = {(c.origin.time_ns, c.modality): c for c in lesions[lesion - 1].captures}
+        found = sorted(
+            (time_ns, modality)
+            for modality in KINDS
+            for time_ns in self._times(self._streams(modality))
+            if (time_ns, modality) in captures or under_lens[bisect(starts, time_ns)] == lesion
+        )
+        scored = self._times([*session.streams_of(Detection), *session.streams_of(Sonogram)])
         return [
             {
                 "at": time_ns - self.exam.started_ns,
                 "modality": modality,
                 "capture": capture.number if capture else None,
+                "scored": time_ns in scored,
             }
-            for time_ns, modality in sorted(found)
+            for time_ns, modality in found
             if not ((capture := captures.get((time_ns, modality))) and capture.discarded)
         ]
 
@@ -106,6 +117,9 @@ class Footage:
             "reflectance": mean.round(4).tolist(),
             "camera": enhancer.camera,
         }
+
+    def _times(self, streams: list[str]) -> set[int]:
+        return {self.session.entry(at).time_ns for at in self.session.select(streams)}
 
     def _streams(self, modality: Modality) -> list[str]:
         return [name for kind in KINDS[modality] for name in self.session.streams_of(kind)]

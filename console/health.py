@@ -23,10 +23,12 @@ Level = Literal["good", "idle", "fault"]
 class Health:
     """One thread writes, and any may read."""
 
-    def __init__(self, streams: Collection[str], now_ns: int) -> None:
+    def __init__(self, streams: Mapping[str, Collection[str]], now_ns: int) -> None:
+        """`streams` has the nodes that feed each wired input."""
         self.store: StoreState | None = None
         self.failure: Failure | None = None
         self._started_ns = now_ns
+        self._detectors = streams.get("detections", ())
         self._newest: dict[str, Origin | None] = {name: None for name in STREAMS if name in streams}
         self._beats: Mapping[str, tuple[int, int]] = {}
 
@@ -48,10 +50,14 @@ class Health:
     def simulated(self) -> bool:
         return any(origin and origin.simulated for origin in self._newest.values())
 
-    def report(self, now_ns: int) -> list[dict[str, Any]]:
+    def report(self, now_ns: int, *, scoring: bool = False) -> list[dict[str, Any]]:
+        """`scoring`: a capture has just been taken, so the detector has a reason to be silent."""
         items = {name: (STREAMS[name][0], *self._stream(name, now_ns)) for name in self._newest}
         items["store"] = ("Disk", *self._store(now_ns))
         silent = [node for node, (_, at) in self._beats.items() if now_ns - at > STALE_NS]
+        if scoring and self._detectors and not self.is_live("detections", now_ns):
+            items["detections"] = (STREAMS["detections"][0], "idle", "scoring a capture")
+            silent = [node for node in silent if node not in self._detectors]
         if silent and not self._is_starting(now_ns):
             items["nodes"] = ("Not responding", "fault", ", ".join(silent))
         if (failure := self.failure) and is_fresh(failure.origin, now_ns - STALE_NS):

@@ -16,6 +16,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from dermaflow.protocols import Origin, Verdict
+from dermaflow.protocols.session.layout import Manifest
 
 DOWNLOADS = {
     "report.pdf": "application/pdf",
@@ -39,14 +40,17 @@ class Jobs:
                 )
             return (out / name).read_bytes()
 
-    async def rerun(self, session: Path, graph: dict[str, Any], model: Path) -> dict[int, Verdict]:
+    async def rerun(self, session: Path, manifest: Manifest, model: Path) -> dict[int, Verdict]:
         """The verdicts, by lesion, that `model` draws from the exam's captures."""
-        types = {name: node["type"] for name, node in graph["nodes"].items()}
+        types = {name: node["type"] for name, node in manifest.graph["nodes"].items()}
         options = [
             f"--set={name}.model={model}" for name in types if types[name] == "dermoscopy.detector"
         ]
         if not options:
             raise ValueError("This exam was made without a detector.")
+        # Verdicts rest on captures alone, and continuous footage could take an hour.
+        desks = {name for name in types if types[name] == "clinic.exam"}
+        options += [f"--stream={name}" for name in manifest.streams if name.split(".")[0] in desks]
         async with self._run("replay", session, ["--speed=max", *options]) as out:
             path = out / "verdicts.jsonl"
             lines = map(json.loads, path.read_bytes().splitlines() if path.exists() else [])

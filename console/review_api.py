@@ -19,6 +19,7 @@ from dermaflow.console.shelf import Shelf
 from dermaflow.console.station import Station
 from dermaflow.imaging.save import MODES
 from dermaflow.protocols.messages import Modality
+from dermaflow.protocols.session.layout import Manifest
 
 
 class Search(BaseModel):
@@ -114,16 +115,16 @@ class ReviewApi:
         return Response(content, headers=disposition, media_type=DOWNLOADS[name])
 
     async def rerun(self, request: Request) -> Response:
-        def recorded_graph() -> views.View:
+        def manifest() -> Manifest:
             with self._footage(request) as footage:
-                return footage.session.manifest.graph
+                return footage.session.manifest
 
         models, record = list(self._station.models.values()), self._record(request)
         if request.path_params["model"] >= len(models):
             raise HTTPException(404, "There is no such model: see `models`.")
         verdicts = await self._jobs.rerun(
             self._store.session_path(record.exam.id),
-            await asyncio.to_thread(recorded_graph),
+            await asyncio.to_thread(manifest),
             models[request.path_params["model"]],
         )
         return JSONResponse(views.exam_view(record.model_copy(update={"verdicts": verdicts})))

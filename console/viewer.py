@@ -123,7 +123,7 @@ class Viewer:
         return {
             "channel": "status",
             "subject": subject and subject.model_dump(),
-            "health": bedside.health.report(now_ns),
+            "health": bedside.health.report(now_ns, scoring=bedside.is_scoring()),
             "simulated": bedside.health.simulated,
             "quality": quality.model_dump() if quality and seeing else None,
             "reading": views.finding_view(reading),

@@ -2,11 +2,12 @@
 
 import { command, get, station } from "./api.js";
 import { capture, showCaptures } from "./captures.js";
-import { $, action, h, show } from "./dom.js";
+import { $, action, h, say, show } from "./dom.js";
 import { decisionText, findingCard, lesionChip, noteList } from "./finding.js";
 import { Draft, ask, closeDialogs, field, valuesOf } from "./forms.js";
 import { BODY_SITES } from "./sites.js";
 import { showStart } from "./start.js";
+import { heatMap } from "./thumbnails.js";
 import { count } from "./words.js";
 
 const SHUTTERS = { dermoscopy: "frames", ultrasound: "images" };
@@ -87,7 +88,10 @@ export function showExam(latest) {
   $("no-lesion").hidden = Boolean(lesion);
   $("evidence").hidden = !lesion;
   for (const modality of Object.keys(SHUTTERS)) $(`capture-${modality}`).disabled = !lesion;
-  show($("verdict"), lesion && [findingCard(lesion, `Finding on lesion ${lesion.number}`), decisionRow(lesion)]);
+  show($("verdict"), lesion && findingCard(lesion, `Finding on lesion ${lesion.number}`, heatMap("live", id, lesion)));
+  show($("decision"), lesion && decisionRow(lesion));
+  const { headline, risk } = lesion?.verdict ?? {};
+  say($("announcer"), headline ? `Lesion ${lesion.number}: ${headline}. ${risk ?? ""}` : "");
   show($("notes"), lesion && noteList(lesion.notes));
   showCaptures(exam, lesion);
   if (moved) lesion ? readyToCapture() : $("add-lesion").elements.body_site.focus();

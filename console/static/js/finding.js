@@ -12,7 +12,7 @@ export const tone = (finding) => (finding.refer ? "refer" : finding.refer === fa
 export const headline = (finding) =>
   h(`p.headline.${tone(finding)}`, finding.headline, finding.risk && h("span.badge", finding.risk));
 
-export function findingCard(lesion, title) {
+export function findingCard(lesion, title, picture = null) {
   const { verdict, captures } = lesion;
   const heading = h("h3", title);
   if (!verdict) {
@@ -23,8 +23,7 @@ export function findingCard(lesion, title) {
   const unfit = captures.length - used.length;
   return h(
     `div.finding.stack.${tone(verdict)}`,
-    heading,
-    headline(verdict),
+    h("div.heading", h("div.stack", heading, headline(verdict)), picture),
     verdict.reason && h("p.muted", verdict.reason),
     verdict.disagreement && h("p.warning", verdict.disagreement),
     figures(verdict),
@@ -71,5 +70,6 @@ export const lesionChip = (lesion, chosen, onclick) =>
     "button",
     { "aria-pressed": chosen, "data-key": lesion.number, title: lesion.body_site, onclick },
     h("b", lesion.number),
+    " ",
     h("bdi", lesion.body_site),
   );

@@ -4,22 +4,29 @@ import { $, h, say, toast } from "./dom.js";
 import { retakeLast } from "./exam.js";
 import { ask } from "./forms.js";
 
+const BETWEEN_LETTERS_MS = 1000;
+
 const press = (id) => () => {
   if ($("exam").hidden || $(id).disabled) throw new Error("Start an exam and add a lesion first.");
   $(id).click();
 };
+// No letters: "Upper back", typed while no field has the focus, must not capture.
 const ACTIONS = {
-  picture: { label: "Capture a picture", keys: ["c", " "], pedal: "F9", run: press("capture-dermoscopy") },
-  scan: { label: "Capture a scan", keys: ["u"], pedal: "F10", run: press("capture-ultrasound") },
-  retake: { label: "Retake the last capture", keys: ["r"], run: retakeLast },
+  picture: { label: "Capture a picture", keys: ["Space"], pedal: "F9", run: press("capture-dermoscopy") },
+  scan: { label: "Capture a scan", keys: ["Shift+Space"], pedal: "F10", run: press("capture-ultrasound") },
+  retake: { label: "Retake the last capture", keys: [], pedal: "F8", run: retakeLast },
 };
 const pedals = JSON.parse(localStorage.getItem("pedals")) ?? {};
 const pedalOf = (name) => pedals[name] ?? ACTIONS[name].pedal;
-const keyOf = ({ key = "" }) => (key.length === 1 ? key.toLowerCase() : key);
-const keyName = (key) => (key === " " ? "Space" : key.length === 1 ? key.toUpperCase() : key);
+
+function keyOf({ key = "", shiftKey }) {
+  if (key === " ") return shiftKey ? "Shift+Space" : "Space";
+  return key.length === 1 ? key.toUpperCase() : key;
+}
 
 // Space works the control that was tabbed to. After a click it must not press that button again.
 let tabbing = false;
+let strayLetterAt = -Infinity;
 addEventListener("pointerdown", () => (tabbing = false));
 
 addEventListener("keydown", async (event) => {
@@ -29,12 +36,14 @@ addEventListener("keydown", async (event) => {
   const typing = event.target.matches("textarea, input:not([type=range], [type=radio], [type=checkbox])");
   const listing = event.target.matches("select") && tabbing;
   if ((typing || listing) && !/^F\d/.test(key)) return;
-  if (tabbing && [" ", "Enter"].includes(key) && event.target !== document.body) return;
+  if (tabbing && ["Space", "Enter"].includes(key) && event.target !== document.body) return;
   const names = Object.keys(ACTIONS);
   const name = names.find((each) => pedalOf(each) === key) ?? names.find((each) => ACTIONS[each].keys.includes(key));
+  if (!name && key.length === 1) strayLetterAt = event.timeStamp;
   if (!name) return;
   event.preventDefault();
   if (event.repeat) return; // A foot that stays down takes one capture.
+  if (!/^F\d/.test(key) && event.timeStamp - strayLetterAt < BETWEEN_LETTERS_MS) return;
   try {
     await ACTIONS[name].run();
   } catch (error) {
@@ -52,7 +61,7 @@ $("keys").onclick = () =>
   });
 
 function keyRow([name, { label, keys }]) {
-  const text = () => `Pedal: ${pedalOf(name) ? keyName(pedalOf(name)) : "none"}`;
+  const text = () => `Pedal: ${pedalOf(name)}`;
   const button = h("button", { type: "button" }, text());
   const settle = () => {
     button.onkeydown = null;
@@ -63,12 +72,12 @@ function keyRow([name, { label, keys }]) {
     button.focus();
     say(button, "Press it now…");
     button.onkeydown = (event) => {
-      if (["Tab", "Escape"].includes(event.key)) return;
+      if (["Tab", "Escape", "Shift"].includes(event.key)) return;
       event.preventDefault();
       pedals[name] = keyOf(event);
       localStorage.setItem("pedals", JSON.stringify(pedals));
       settle();
     };
   };
-  return [h("span", `${label} `, keys.map((key) => h("kbd", keyName(key)))), button];
+  return [h("span", `${label} `, keys.map((key) => h("kbd", key))), button];
 }

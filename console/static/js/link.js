@@ -34,6 +34,7 @@ export class Link {
     socket.onopen = () => this.wish(this.#wishes);
     socket.onmessage = ({ data }) => this.#receive(socket, unpack(data));
     socket.onclose = async () => {
+      this.#heardAt = -Infinity;
       this.#refused = await get("station").then(() => false, (error) => error.status === 401);
       setTimeout(() => this.#connect(), RETRY_MS);
     };

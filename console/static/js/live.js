@@ -32,7 +32,7 @@ export function setUp(wish) {
   $("mode").onchange = action(() => command("SetMode", { mode: $("mode").value }));
 
   const askForPictures = () => {
-    const widths = document.hidden ? {} : { camera: cameraWidth(), scored: scored.width, probe: probe.width };
+    const widths = document.hidden ? {} : { camera: white.width, scored: scored.width, probe: probe.width };
     wish({ widths, always_outlined: $("outline").value === "always" });
   };
   const layouts = $("layout").querySelectorAll("input");
@@ -49,12 +49,9 @@ export function setUp(wish) {
   $("wipe").oninput = ({ target }) => $("camera").style.setProperty("--wipe", `${target.value}%`);
   document.addEventListener("visibilitychange", askForPictures);
   const observer = new ResizeObserver(askForPictures);
-  for (const pane of [white, probe]) observer.observe(pane.element);
+  for (const pane of [white, probe]) [pane.view, pane.picture].forEach((each) => observer.observe(each));
   arrange();
 }
-
-// A pane that is wider than its picture needs no more pixels than 16:9 would fill.
-const cameraWidth = () => Math.min(white.width, Math.round((white.element.clientHeight * devicePixelRatio * 16) / 9));
 
 export async function showPicture(packet) {
   const channel = channels[packet.channel];
@@ -90,7 +87,7 @@ export function showStatus(status) {
   }
   const seeing = levels.frames === "good" && levels.detections === "good";
   const current = JSON.stringify(status.subject) === subject;
-  showReading(current && seeing ? status.reading : null, seeing ? "" : "Nothing is being scored.");
+  showReading(current && seeing ? status.reading : null, seeing ? "" : "No frame is being scored.");
   showQuality(status.quality);
 }
 

@@ -9,18 +9,20 @@ const RULERS_MM = [0.2, 0.5, 1, 2, 5, 10, 20];
 export class Pane {
   #canvas = h("canvas");
   #context = this.#canvas.getContext("bitmaprenderer");
-  #lines = svg("svg", { preserveAspectRatio: "none" });
+  #lines = svg("svg", { preserveAspectRatio: "none", "aria-hidden": true });
   #labels = h("div.labels");
-  #title = h("span.tag.title");
-  #simulated = h("span.tag.simulated");
-  #remark = h("span.tag.remark");
+  #title = h("span.title");
+  #simulated = h("span.simulated");
+  #remark = h("span.remark");
   #veil = h("p.veil");
+  #aspect = 4;
 
   constructor(element, title = "") {
     this.element = element;
     this.picture = h("div.picture", { role: "img", hidden: true }, this.#canvas, this.#lines, this.#labels);
     this.title = title;
-    element.append(this.picture, this.#title, this.#simulated, this.#remark, this.#veil);
+    this.view = h("div.view", this.picture, this.#veil);
+    element.append(h("div.caption", this.#title, this.#remark, this.#simulated), this.view);
   }
 
   set title(text) {
@@ -28,9 +30,10 @@ export class Pane {
     this.picture.ariaLabel = text;
   }
 
-  /** The pixels across that it would take to fill the pane; 0 while it is out of sight. */
+  /** The pixels across that the picture takes on the screen; 0 while it is out of sight. */
   get width() {
-    return Math.round(this.element.clientWidth * devicePixelRatio);
+    const { clientWidth, clientHeight } = this.view;
+    return Math.round(Math.min(clientWidth, clientHeight * this.#aspect) * devicePixelRatio);
   }
 
   /** Changes the picture and all that is drawn on it in one step. */
@@ -38,10 +41,12 @@ export class Pane {
     const [width, height] = packet.size;
     const [across, down] = packet.mm;
     const unscaled = "frequency_mhz" in packet ? Math.max(width / height, 0.75) : width / height;
-    this.picture.style.setProperty("--aspect", across && down ? (width * across) / (height * down) : unscaled);
+    this.#aspect = across && down ? (width * across) / (height * down) : unscaled;
+    this.picture.style.setProperty("--aspect", this.#aspect);
     this.picture.dataset.capturedMs = packet.captured_ms;
     this.picture.hidden = false;
-    Object.assign(this.#canvas, { width: bitmap.width, height: bitmap.height });
+    if (this.#canvas.width !== bitmap.width) this.#canvas.width = bitmap.width;
+    if (this.#canvas.height !== bitmap.height) this.#canvas.height = bitmap.height;
     this.#context.transferFromImageBitmap(bitmap);
     this.#lines.setAttribute("viewBox", `0 0 ${width} ${height}`);
     const lesions = packet.lesions ?? [];
@@ -54,6 +59,7 @@ export class Pane {
     show(this.#labels, across && ruler(width * across), lesions.map((each) => measure(each, packet.size)));
     say(this.#simulated, packet.simulated ? "Simulated" : "");
     say(this.#remark, remark(packet));
+    this.picture.ariaDescription = this.#labels.querySelector(".measure")?.textContent ?? null;
     this.#cover("", false);
   }
 
@@ -91,7 +97,7 @@ function caliper({ caliper: [line, top, floor], floor_seen }, width) {
 function measure(lesion, [width, height]) {
   const [line, , floor] = lesion.caliper;
   return h(
-    "span.tag.measure",
+    "span.measure",
     { "--x": `${(100 * line) / width}%`, "--y": `${(100 * floor) / height}%` },
     `${atLeast(lesion.floor_seen)}${lesion.thickness_mm.toFixed(2)} mm thick`,
     lesion.width_mm && ` · ${atLeast(lesion.sides_seen)}${lesion.width_mm.toFixed(1)} mm wide`,

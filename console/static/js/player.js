@@ -7,6 +7,7 @@ import { Spectrum } from "./spectrum.js";
 import { captureName, day, renderingName } from "./words.js";
 
 const LONGEST_GAP_MS = 1000;
+const STEADY_MS = 400;
 
 const white = new Pane($("past-white"), "White light");
 const other = new Pane($("past-other"));
@@ -99,8 +100,11 @@ function moveTo(index) {
 
 /** A device's latest picture at this point or, before its first, that one. */
 function nearest({ moments, index }, modality) {
-  const matches = (moment) => moment.modality === modality;
-  return moments.findLast((moment, at) => at <= index && matches(moment)) ?? moments.find(matches);
+  const own = (moment) => moment.modality === modality;
+  const latest = (test) => moments.findLast((moment, at) => at <= index && own(moment) && test(moment));
+  // The detector may have skipped frames, and playing those too would make the outline flicker.
+  const steady = playing && latest((moment) => moment.scored && moments[index].ms - moment.ms < STEADY_MS);
+  return steady || latest(() => true) || moments.find(own);
 }
 
 const queryOf = ({ capture, modality, at }) => (capture ? { capture } : { modality, at });

@@ -7,6 +7,7 @@ import { decisionText, findingCard, lesionChip, noteList } from "./finding.js";
 import * as player from "./player.js";
 import { rerun } from "./rerun.js";
 import { showPatient, showSimulated } from "./shell.js";
+import { heatMap } from "./thumbnails.js";
 import { atLeast, day, isolated, modeName, signed } from "./words.js";
 
 const FILES = { "report.pdf": "PDF", "report.html": "HTML", "lesions.csv": "CSV", "dicom.zip": "DICOM" };
@@ -69,7 +70,7 @@ function showLesion() {
   show($("past-lesions"), exam.lesions.map((each) => lesionChip(each, each === site, choose(each.number))));
   show(
     $("past-verdict"),
-    site ? findingCard(site, `Finding on lesion ${chosen}`) : h("p.empty", "This exam has no lesion."),
+    site ? findingCard(site, `Finding on lesion ${chosen}`, heatMap("review", exam.id, site)) : h("p.empty", "This exam has no lesion."),
     site?.decision && decisionText(site),
   );
   show(
@@ -92,7 +93,7 @@ const section = (title, content) => h("section.stack", h("h3", title), content);
 
 function offerBesides() {
   besides = [
-    ...visits().map((visit) => ({ visit, label: `${day(visit.started_ns)}, lesion ${visit.lesion.number}` })),
+    ...visits().map((visit) => ({ visit, label: `Visit of ${day(visit.started_ns)}, lesion ${visit.lesion.number}` })),
     ...station.shipped_modes.map((mode) => ({ mode, label: modeName(mode) })),
     { heat: true, label: "Heat map" },
   ];

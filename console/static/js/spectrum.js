@@ -11,6 +11,7 @@ export class Spectrum {
   #place = null;
   #source = null;
   #turn = 0;
+  #resizing = null;
 
   constructor(picture) {
     picture.append(this.#spot);
@@ -50,7 +51,9 @@ export class Spectrum {
     if (spectrum.error) return this.#show(h("p.empty", spectrum.error.message));
     const chart = svg("svg", { role: "img", "aria-label": describe(spectrum) });
     this.#show(chart, h("small", `Pixel ${spectrum.pixel.join(", ")}. From its colour, not measured; ${spectrum.camera}.`));
-    plot(chart, spectrum);
+    this.#resizing?.disconnect();
+    this.#resizing = new ResizeObserver(() => plot(chart, spectrum));
+    this.#resizing.observe(chart);
   }
 
   #show(...content) {
@@ -63,7 +66,6 @@ function plot(chart, { wavelengths_nm: nm, reflectance }) {
   const top = Math.max(0.2, Math.ceil(Math.max(...reflectance) * 5) / 5);
   const x = (value) => MARGIN.left + ((value - nm[0]) / (nm.at(-1) - nm[0])) * (width - MARGIN.left - MARGIN.right);
   const y = (value) => MARGIN.top + (1 - value / top) * (height - MARGIN.top - MARGIN.bottom);
-  chart.setAttribute("viewBox", `0 0 ${width} ${height}`);
   show(
     chart,
     [0, top / 2, top].map((level) => [
