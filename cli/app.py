@@ -47,7 +47,7 @@ for command in (
     *(check, nodes, devices, doctor, keys, schema),
     *(enhance, calibrate, spectra, train, evaluate),
 ):
-    app.command()(command)
+    app.command(short_help=(command.__doc__ or "").partition("\n")[0])(command)
 app.add_typer(session.app, name="session")
 app.add_typer(bands.app, name="bands")
 

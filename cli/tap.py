@@ -1,6 +1,5 @@
 import itertools
 import json
-import os
 from collections.abc import Generator
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
@@ -73,7 +72,7 @@ def _listen(address: str, port: str) -> "Generator[tuple[Header, list[bytes]], N
     from dermaflow.protocols.links import Inlet, Tally
 
     with zmq.Context() as context:
-        inlet = Inlet(context, f"tap/{port}/{os.getpid()}".encode(), Tally())
+        inlet = Inlet(context, f"tap/{port}".encode(), Tally())
         with inlet.socket:
             inlet.socket.connect(address)
             while Path(address.removeprefix("ipc://")).exists():

@@ -3,9 +3,13 @@
 A reader announces itself with an empty frame, and acknowledges each message by its number. The
 sender keeps a message until then, so it decides what is dropped, and can send again what a
 restarted reader never saw.
+
+A reader's routing id is LINK#PID. Were it the same after a restart, a new message could reach the
+new process ahead of the older ones that its announcement asks for.
 """
 
 import ctypes
+import os
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
@@ -54,20 +58,20 @@ class Tally(ctypes.Structure):
 class Outlet:
     """The sender's end of one link."""
 
-    def __init__(self, router: Socket, name: bytes, delivery: Delivery, tally: Tally) -> None:
+    def __init__(self, router: Socket, delivery: Delivery, tally: Tally, keep: int = 1) -> None:
+        self._keep = keep
         self._router = router
-        self._name = name
+        self._reader = b""
         self._delivery = delivery
         self._tally = tally
         self._waiting: deque[Parcel] = deque()
         self._in_flight: deque[Parcel] = deque()
         self._queued_bytes = 0
         self._flying_bytes = 0
-        self._connected = False
 
     @property
     def ready(self) -> bool:
-        return self._connected or bool(self._tally.reader_gone)
+        return bool(self._reader or self._tally.reader_gone)
 
     @property
     def backed_up(self) -> bool:
@@ -88,9 +92,10 @@ class Outlet:
         if self.finished:
             return
         if self._delivery == "latest" and not parcel.essential:
-            for stale in [waiting for waiting in self._waiting if not waiting.essential]:
-                self._waiting.remove(stale)
-                self._queued_bytes -= stale.size
+            droppable = [waiting for waiting in self._waiting if not waiting.essential]
+            if len(droppable) >= self._keep:
+                self._waiting.remove(droppable[0])
+                self._queued_bytes -= droppable[0].size
                 self._tally.shed += 1
         full = self._queued_bytes and self._queued_bytes + parcel.size > BUFFER_BYTES
         if self._delivery == "buffered" and full and not parcel.essential:
@@ -100,7 +105,7 @@ class Outlet:
         self._queued_bytes += parcel.size
         self._flush()
 
-    def hear(self, reply: bytes) -> None:
+    def hear(self, reader: bytes, reply: bytes) -> None:
         if reply:
             acknowledged = int(reply)
             while self._in_flight and self._is_settled(self._in_flight[0], acknowledged):
@@ -108,7 +113,7 @@ class Outlet:
                 self._queued_bytes -= size
                 self._flying_bytes -= size
         else:
-            self._connected = True
+            self._reader = reader
             self._waiting.extendleft(reversed(self._in_flight))
             self._in_flight.clear()
             self._flying_bytes = 0
@@ -132,9 +137,9 @@ class Outlet:
         return flying < 2 or (flying < WINDOW_MESSAGES and self._flying_bytes < WINDOW_BYTES)
 
     def _flush(self) -> None:
-        while self._connected and self._waiting and (self._waiting[0].mark or self._has_credit()):
+        while self._reader and self._waiting and (self._waiting[0].mark or self._has_credit()):
             parcel = self._waiting.popleft()
-            self._router.send_multipart([self._name, *parcel.frames])
+            self._router.send_multipart([self._reader, *parcel.frames])
             if parcel.mark != "step":
                 self._in_flight.append(parcel)
                 self._flying_bytes += parcel.size
@@ -148,7 +153,7 @@ class Inlet:
         self.tally = tally
         self.arrived: deque[tuple[Header, list[bytes]]] = deque()
         self.socket = new_dealer(context)
-        self.socket.routing_id = name
+        self.socket.routing_id = b"%b#%d" % (name, os.getpid())
         self.socket.probe_router = 1
 
     def receive(self) -> None:
@@ -164,6 +169,10 @@ class Inlet:
         self.tally.reader_gone = 1
         self.arrived.clear()
         self.acknowledge()
+
+
+def link_of(reader: bytes) -> bytes:
+    return reader.partition(b"#")[0]
 
 
 def new_dealer(context: zmq.Context[Socket]) -> Socket:

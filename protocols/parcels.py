@@ -32,7 +32,7 @@ class Header(Record):
     arrays: tuple[Handle, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Parcel:
     seq: int
     frames: list[bytes]

@@ -49,6 +49,7 @@ class Link:
     input: str
     kind: str
     delivery: Delivery
+    keep: int
     control: bool
     """Stands outside the rules on cycles, readiness and end of stream."""
 
@@ -188,7 +189,7 @@ class Graph:
                 elif delivery == "lossless" and from_source:
                     delivery = "buffered"  # No reader delays a live source.
                 kind = self.nodes[sender].outputs[output].__name__
-                yield Link(sender, output, spec.name, name, kind, delivery, control)
+                yield Link(sender, output, spec.name, name, kind, delivery, port.keep, control)
 
     def _mismatch(self, feed: str, wanted: type[Message]) -> str | None:
         sender, _, output = feed.partition(".")

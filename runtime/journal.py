@@ -19,9 +19,9 @@ REPEAT_AFTER_S = 5.0
 
 
 class Journal:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, position: int = 0) -> None:
         self._path = path
-        self._position = 0
+        self.position = position
 
     def write(self, event: Event) -> None:
         # With shared memory full, the work must still go on. One write keeps the line whole.
@@ -31,9 +31,9 @@ class Journal:
     def news(self) -> list[Event]:
         """The events since the last call."""
         with self._path.open("rb") as file:
-            file.seek(self._position)
+            file.seek(self.position)
             lines, newline, _ = file.read().rpartition(b"\n")
-        self._position += len(lines) + len(newline)
+        self.position += len(lines) + len(newline)
         events = []
         for line in lines.splitlines():
             with suppress(ValueError):  # Cut short by a full disk.

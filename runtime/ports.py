@@ -34,6 +34,8 @@ class Input(Port):
     kind: type[Message]
     _: KW_ONLY
     delivery: Delivery = "latest"
+    keep: int = 1
+    """How many of the newest may wait if `latest`. A few let a quick node ride out a pause."""
     optional: bool = False
 
 

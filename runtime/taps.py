@@ -11,7 +11,7 @@ WINDOW = 8
 
 
 class Taps:
-    """A tap's routing id is `tap/PORT/ANYTHING`. It sends one frame back for each message."""
+    """A tap's routing id is `tap/PORT#ANYTHING`. It sends one frame back for each message."""
 
     def __init__(self, router: Socket) -> None:
         self._router = router
@@ -27,7 +27,7 @@ class Taps:
     def wanting(self, port: str) -> list[bytes]:
         if not self._unanswered:
             return []
-        prefix = f"tap/{port}/".encode()
+        prefix = f"tap/{port}#".encode()
         return [
             name for name, n in self._unanswered.items() if n < WINDOW and name.startswith(prefix)
         ]

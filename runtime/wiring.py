@@ -10,7 +10,7 @@ from pathlib import Path
 import zmq
 
 from dermaflow.protocols import Message
-from dermaflow.protocols.links import Inlet, Outlet, Socket, Tally, new_router, waiting_at
+from dermaflow.protocols.links import Inlet, Outlet, Socket, Tally, link_of, new_router, waiting_at
 from dermaflow.protocols.parcels import Mark, pack, pack_inline, pack_mark
 from dermaflow.protocols.pool import Pool
 from dermaflow.runtime.graph import Link
@@ -57,7 +57,10 @@ class Wiring:
         for number, (link, tally) in enumerate(zip(topology.links, tallies, strict=True)):
             name = b"link-%d" % number
             if link.sender == node:
-                end = self._outlets[name] = link, Outlet(self._router, name, link.delivery, tally)
+                end = self._outlets[name] = (
+                    link,
+                    Outlet(self._router, link.delivery, tally, link.keep),
+                )
                 self._by_port.setdefault(link.output, []).append(end)
                 self._last_seq[link.output] = max(tally.sent, self._last_seq.get(link.output, 0))
             if link.reader == node:
@@ -86,11 +89,11 @@ class Wiring:
             self._bell_pull.send(b"!")
 
     def hear_readers(self) -> None:
-        for name, reply in waiting_at(self._router):
-            if name in self._outlets:
-                self._outlets[name][1].hear(reply)
+        for reader, reply in waiting_at(self._router):
+            if end := self._outlets.get(link_of(reader)):
+                end[1].hear(reader, reply)
             else:
-                self._taps.hear(name, reply)
+                self._taps.hear(reader, reply)
 
     def is_wired(self, port: str) -> bool:
         return port in self._by_port or bool(self._taps.wanting(port))

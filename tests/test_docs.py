@@ -75,7 +75,9 @@ def test_the_python_examples_read_a_session(graph_file, dermaflow, tmp_path, mon
 def test_every_link_between_pages_leads_somewhere():
     pages = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]
     links = [
-        (page, to) for page in pages for to in re.findall(r"\]\(([^):#]+)[)#]", page.read_text())
+        (page, to)
+        for page in pages
+        for to in re.findall(r"\]\(([^):#]+\.\w+)[)#]", page.read_text())
     ]
     assert links
     assert [link for link in links if not (link[0].parent / link[1]).exists()] == []

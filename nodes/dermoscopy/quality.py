@@ -7,7 +7,7 @@ from dermaflow.runtime import Input, Node, Output
 class QualityGate(Node):
     """Marks frames that are blurred, glaring, dark, covered or not of skin, and says what to do."""
 
-    frames = Input(Frame, delivery="latest")
+    frames = Input(Frame, delivery="latest", keep=4)
     judged = Output(Frame, name="frames")
 
     def start(self) -> None:

@@ -8,7 +8,7 @@ import zmq
 
 from dermaflow.nodes.network.peers import PeerSettings, Ping, follow
 from dermaflow.protocols import Failure, Message
-from dermaflow.protocols.links import Outlet, Tally, new_router, waiting_at
+from dermaflow.protocols.links import Outlet, Tally, link_of, new_router, waiting_at
 from dermaflow.protocols.parcels import pack_inline
 from dermaflow.runtime import Feed, Input, Node, SettingError
 
@@ -51,7 +51,7 @@ class Sender(Node):
         for stream, readers in self.config.routes.items():
             for host, delivery in readers.items():
                 name, tally = f"{host}/{stream}".encode(), Tally()
-                self._links[name] = Outlet(self._router, name, delivery, tally), tally
+                self._links[name] = Outlet(self._router, delivery, tally), tally
         self.host.watch(self._router, self._hear)
 
     def on_streams(self, message: Message) -> None:
@@ -79,8 +79,8 @@ class Sender(Node):
 
     def _hear(self) -> None:
         for name, reply in waiting_at(self._router):
-            if name in self._links:
-                self._links[name][0].hear(reply)
+            if end := self._links.get(link_of(name)):
+                end[0].hear(name, reply)
             elif reply.startswith(b"{"):
                 self._answer(name, Ping.model_validate_json(reply))
             else:

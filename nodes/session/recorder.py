@@ -6,10 +6,15 @@ from pathlib import Path
 from pydantic import Field
 
 from dermaflow.clinic.encoding import as_delivered
-from dermaflow.protocols import Failure, Message
+from dermaflow.protocols import Failure, Message, Record
 from dermaflow.protocols.messages import Event
 from dermaflow.runtime import Input, Node, SettingError, Settings
 from dermaflow.runtime.journal import Journal
+
+
+class Noted(Record):
+    position: int = 0
+    """How much of the run's journal is in the session already."""
 
 
 class Recorder(Node):
@@ -56,7 +61,8 @@ class Recorder(Node):
             if self.host.restarts:
                 raise
             raise SettingError("path", str(error)) from error
-        self._journal = Journal(run.journal) if run.journal else None
+        noted = self.recall(Noted) or Noted()
+        self._journal = Journal(run.journal, noted.position) if run.journal else None
         self._missed: Counter[str] = Counter()
         self.tick()
 
@@ -82,9 +88,11 @@ class Recorder(Node):
         self._has_room = free > self.config.reserve_gb * 1e9
         while self._missed:
             self._note_gap(*self._missed.popitem())
-        for event in self._journal.news() if self._journal else []:
-            if event.kind != "info":  # For the terminal only: the console's address is a secret.
-                self._session.note(event)
+        if self._journal and (events := self._journal.news()):
+            for event in events:
+                if event.kind != "info":  # Those are for the terminal: one holds the token.
+                    self._session.note(event)
+            self.remember(Noted(position=self._journal.position))
 
     def stop(self) -> None:
         self.tick()

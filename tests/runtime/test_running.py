@@ -153,6 +153,22 @@ def test_random_kills_tear_no_frame_and_leak_no_slot(run, log, run_dir):
     assert all(log("end", "whole") + log("new", "whole"))
 
 
+def test_a_restarted_reader_gets_all_that_was_sent_while_it_was_away(run, log):
+    program = run(
+        camera={"type": "Counter", "count": ENDLESS, "fps": 2000, "side": 8},
+        end=reading("camera.frames"),
+    )
+    for life in range(1, 5):
+        program.until(lambda life=life: len(log("end", "pid")) == life)
+        seen = len(log("end", "seq"))
+        program.until(lambda seen=seen: len(log("end", "seq")) > seen)
+        os.kill(log("end", "pid")[-1], signal.SIGKILL)
+    assert program.interrupt() == 0
+    assert log("end", "gap") == []
+    arrived = {*log("end", "seq"), *log("end", "failed")}
+    assert arrived == set(range(max(arrived) + 1))
+
+
 def total(program, name):
     return sum(value for key, value in program.metrics().items() if key[0] == f"dermaflow_{name}")
 
