@@ -41,6 +41,7 @@ class Bedside:
         self.store_changes = 0
         self.watchers: tuple[Callable[[], None], ...] = ()
         """The server's to set. Each is called, on the node's thread, whenever there is news."""
+        self._scored_until_ns = 0
         self._asked: dict[Origin, Refusal] = {}
 
     def see_picture(self, picture: Frame | BMode) -> None:
@@ -53,7 +54,10 @@ class Bedside:
 
     def see_finding(self, finding: Detection | Sonogram) -> None:
         stream = "detections" if isinstance(finding, Detection) else "sonograms"
-        if self._admit(stream, finding.origin):
+        if finding.origin.is_capture and isinstance(finding, Detection):
+            self._scored_until_ns = max(self._scored_until_ns, finding.origin.time_ns)
+            self.health.hear(stream, finding.origin.model_copy(update={"time_ns": self.now_ns()}))
+        elif self._admit(stream, finding.origin):
             for pairing in self._pairings(finding):
                 pairing.add_finding(finding, self.now_ns())
             self._announce()
@@ -98,10 +102,10 @@ class Bedside:
         return timeline.subject_of(origin) == timeline.now.subject
 
     def is_scoring(self) -> bool:
-        """Whether a picture has just been captured: the detector takes those first."""
+        """Whether a recent capture awaits the detector, which takes those before live frames."""
         captures = self.record.exam.captures if self.record else []
         taken = [each.origin.time_ns for each in captures if each.modality == "dermoscopy"]
-        return self.now_ns() - max(taken, default=0) < SCORING_NS
+        return max(taken, default=0) > max(self._scored_until_ns, self.now_ns() - SCORING_NS)
 
     def _admit(self, stream: str, origin: Origin) -> bool:
         """Captures come down the same links, and are no part of the live view."""

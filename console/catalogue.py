@@ -28,6 +28,8 @@ class Catalogue:
             for record in self._read()[0]
             if record.exam.patient.id == exam.patient.id
             and record.exam.started_ns < exam.started_ns
+            # A rehearsal on simulated devices is no visit of a real patient.
+            if not exam.captures or record.exam.simulated == exam.simulated
             for site in record.exam.lesions
         ]
 

@@ -88,7 +88,7 @@ def test_two_lesions_then_a_second_patient_exported_and_replayed(launch, page, t
     second, first = map(store.record, store.ids())
     assert [[c.number for c in site.kept] for site in first.exam.lesions] == [[2, 3], [4]]
     assert [note.text for note in first.exam.lesions[0].notes] == [NOTE]
-    assert [c.origin.subject.exam for c in second.exam.captures] == [second.exam.id]
+    assert [c.origin.subject.exam for c in second.exam.lesions[0].kept] == [second.exam.id]
     assert second.exam.lesions[0].notes == ()
 
     review(operator, page)
@@ -109,7 +109,10 @@ def first_patient(operator, page, program):
     operator.start("TEST-1", NAME)
     operator.add_lesion("Left forearm")
     operator.capture("Space", "Picture 1")
-    operator.capture("F8", "Picture 2")
+    operator.press("Picture 1, saved")
+    operator.confirm("Retake")
+    expect(page.get_by_role("button", name="Retake picture 1")).to_be_focused()
+    operator.capture("F9", "Picture 2")
     operator.capture("Shift+Space", "Scan 3")
     expect(page.locator("#verdict")).to_contain_text(re.compile(r"Ultrasound thickness\d\.\d\d mm"))
     operator.fill({"Note": NOTE})
@@ -147,6 +150,7 @@ def second_patient(operator, page):
     operator.add_lesion("Left forearm")
     assert "Grown" not in page.locator("#live").inner_text()
     operator.capture("F9", "Picture 1")
+    operator.capture("F8", "Picture 2")
     operator.end()
 
 
@@ -194,6 +198,7 @@ def amend(operator, page, store):
     assert exam.lesions[0].histology.label == "NV"
     assert [change.by for change in exam.changes] == ["Test Clerk"] * 2
     operator.press("Delete exam")
+    operator.fill({"Type your name to confirm": "Test Clerk"})
     operator.confirm("Delete for good")
     expect(page.locator("#exam-rows tr")).to_have_count(1)
     assert store.is_deleted(exam.id)

@@ -13,17 +13,30 @@ export function correctPatient(exam) {
     body: h("div.fields", patientFields(exam.patient), signature()),
     confirm: "Save correction",
     submit: (values) =>
-      command("CorrectPatient", { exam: exam.id, by: values.by, patient: patientFrom(values, exam.patient) }),
+      command("CorrectPatient", {
+        exam: exam.id,
+        by: values.by,
+        patient: patientFrom(values, exam.patient),
+      }),
   });
 }
 
 export function enterHistology(exam, { number, histology }) {
-  const options = [["", "Choose…"], ...Object.entries(station.classes), ["OTHER", "Something else"]];
+  const options = [
+    ["", "Choose…"],
+    ...Object.entries(station.classes),
+    ["OTHER", "Something else"],
+  ];
   ask({
     title: `Histology of lesion ${number}`,
     body: h(
       "div.fields",
-      field("Diagnosis", "label", { tag: "select", required: true, options, value: histology?.label }),
+      field("Diagnosis", "label", {
+        tag: "select",
+        required: true,
+        options,
+        value: histology?.label,
+      }),
       field("Details", "text", { tag: "textarea", maxlength: 4000, value: histology?.text }),
       signature(),
     ),
@@ -42,7 +55,7 @@ export function deleteExam(exam) {
         h("strong", h("bdi", patientName(exam.patient))),
         ` from ${moment(exam.started_ns)} will be erased. This cannot be undone. Only who deleted it, and when, is kept.`,
       ),
-      signature(),
+      field("Type your name to confirm", "by", { required: true }),
     ],
     confirm: "Delete for good",
     danger: true,

@@ -10,7 +10,8 @@ async function request(path, query = {}, options = {}) {
   }).catch(() => {
     throw new Error("dermaflow does not answer.");
   });
-  if (!response.ok) throw Object.assign(new Error(await response.text()), { status: response.status });
+  if (!response.ok)
+    throw Object.assign(new Error(await response.text()), { status: response.status });
   return response;
 }
 

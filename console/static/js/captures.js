@@ -1,50 +1,104 @@
 // The captures of the lesion under the lens: taking them, looking at them and retaking them.
 
-import { command, getPicture } from "./api.js";
-import { $, h, show, toast } from "./dom.js";
+import { command, getPicture, station } from "./api.js";
+import { $, action, h, say, show, toast } from "./dom.js";
 import { ask } from "./forms.js";
 import { Pane } from "./pane.js";
 import { thumbnail } from "./thumbnails.js";
 import { captureName } from "./words.js";
 
-export async function capture(exam, of, replaces = null) {
-  await command("TakeCapture", { exam: exam.id, lesion: exam.current, of, replaces });
-  toast(`${of === "dermoscopy" ? "Picture" : "Scan"} ${replaces ? "retaken" : "taken"} for lesion ${exam.current}.`);
+const STREAMS = { dermoscopy: "frames", ultrasound: "images" };
+const NOUNS = { dermoscopy: "picture", ultrasound: "scan" };
+
+let exam = null;
+let lesion = null;
+/** The capture that the next one replaces. Choosing it takes nothing yet, so there is time to aim. */
+let retaking = null;
+
+for (const modality of Object.keys(STREAMS)) {
+  $(`capture-${modality}`).onclick = action(() => capture(modality, retaking?.number));
+}
+$("keep").onclick = () => setRetaking(null);
+
+export const focusShutter = () =>
+  document.querySelector(".shutter button:enabled:not([hidden])")?.focus();
+
+export async function retakeLast() {
+  const last = lesion?.captures.at(-1);
+  if (!last) throw new Error("There is no capture to retake.");
+  await capture(last.modality, last.number);
 }
 
-export function showCaptures(exam, lesion) {
-  const buttons = (lesion?.captures ?? []).map((each) => {
-    const judged = lesion.verdict?.considered.includes(each.number);
-    const unfit = judged && !lesion.verdict.rests_on.includes(each.number);
-    const state = !each.saved ? "saving…" : unfit ? "unfit" : "saved";
-    return h(
-      "button",
-      { "data-key": each.number, "aria-label": `${captureName(each)}, ${state}`, onclick: () => inspect(exam, each) },
-      each.saved ? thumbnail("live", exam.id, each.number, captureName(each)) : h("div.pane.small"),
-      h("span", captureName(each), h(`span.${unfit ? "problem" : "state"}`, ` ${state}`)),
+async function capture(of, replaces) {
+  const { number } = lesion;
+  await command("TakeCapture", { exam, lesion: number, of, replaces });
+  toast(`${replaces ? "Retook the" : "Took a"} ${NOUNS[of]} of lesion ${number}.`);
+}
+
+function setRetaking(capture) {
+  retaking = capture;
+  showShutter();
+  focusShutter();
+}
+
+function showShutter() {
+  for (const [modality, stream] of Object.entries(STREAMS)) {
+    const button = $(`capture-${modality}`);
+    button.hidden = retaking ? retaking.modality !== modality : !station.streams.includes(stream);
+    button.disabled = !lesion;
+    say(
+      button,
+      retaking ? `Retake ${captureName(retaking).toLowerCase()}` : `Capture ${NOUNS[modality]}`,
     );
-  });
-  show($("captures"), buttons);
+  }
+  $("capture-ultrasound").classList.toggle("primary", $("capture-dermoscopy").hidden);
+  $("keep").hidden = !retaking;
 }
 
-async function inspect(exam, each) {
+export function showCaptures(examId, current) {
+  if (exam !== examId || !current?.captures.some(({ number }) => number === retaking?.number))
+    retaking = null;
+  [exam, lesion] = [examId, current];
+  showShutter();
+  show($("captures"), lesion?.captures.map(tile));
+}
+
+function tile(each) {
+  const { verdict } = lesion;
+  const unfit = verdict && !verdict.rests_on.includes(each.number);
+  const state = !each.saved ? "saving…" : unfit ? "unfit" : "saved";
+  return h(
+    "button",
+    {
+      "data-key": each.number,
+      "aria-label": `${captureName(each)}, ${state}`,
+      onclick: () => inspect(each),
+    },
+    each.saved ? thumbnail("live", exam, each.number, captureName(each)) : h("div.pane.small"),
+    h("span", captureName(each), h(`span.${unfit ? "problem" : "state"}`, ` ${state}`)),
+  );
+}
+
+async function inspect(each) {
   const isScan = each.modality === "ultrasound";
-  const taken = new Pane(h(`div.pane.${isScan ? "probe" : ""}`), isScan ? "Ultrasound" : "White light");
+  const taken = new Pane(
+    h(`div.pane.${isScan ? "probe" : ""}`),
+    isScan ? "Ultrasound" : "White light",
+  );
   const heat = isScan ? null : new Pane(h("div.pane"), "What drove the answer");
   ask({
-    title: `${captureName(each)} of lesion ${exam.current}`,
-    body: [
-      h("div.pair", taken.element, heat?.element),
-      h("p.muted", "Retake puts what the device sees now in its place."),
-    ],
+    title: `${captureName(each)} of lesion ${lesion.number}`,
+    body: h("div.pair", taken.element, heat?.element),
     confirm: "Retake",
-    submit: () => capture(exam, each.modality, each.number),
+    submit: () => setTimeout(setRetaking, 0, each), // Once the dialog has let go of the focus.
     size: "broad",
   });
   try {
-    const packet = await getPicture(exam.id, { capture: each.number, width: taken.width });
+    const packet = await getPicture(exam, { capture: each.number, width: taken.width });
     await taken.drawFile(packet);
-    await (packet.files.heat ? heat.drawFile(packet, "heat") : heat?.clear("This picture has no score."));
+    await (packet.files.heat
+      ? heat.drawFile(packet, "heat")
+      : heat?.clear("This picture has no score."));
   } catch (error) {
     taken.clear(error.message);
   }

@@ -19,7 +19,8 @@ function fill(element, classes, children) {
   for (const [key, value] of Object.entries(attributes)) {
     if (key.startsWith("on")) element.addEventListener(key.slice(2), value);
     else if (key.startsWith("--")) element.style.setProperty(key, value);
-    else if (key.startsWith("aria-") || (value !== false && value != null)) element.setAttribute(key, value);
+    else if (key.startsWith("aria-") || (value !== false && value != null))
+      element.setAttribute(key, value);
   }
   element.append(...present(children));
   return element;

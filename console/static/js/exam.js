@@ -1,7 +1,7 @@
 // The exam in progress. Every command names the exam and lesion that were on the screen.
 
-import { command, get, station } from "./api.js";
-import { capture, showCaptures } from "./captures.js";
+import { command, get } from "./api.js";
+import { focusShutter, showCaptures } from "./captures.js";
 import { $, action, h, say, show } from "./dom.js";
 import { decisionText, findingCard, lesionChip, noteList } from "./finding.js";
 import { Draft, ask, closeDialogs, field, valuesOf } from "./forms.js";
@@ -10,21 +10,17 @@ import { showStart } from "./start.js";
 import { heatMap } from "./thumbnails.js";
 import { count } from "./words.js";
 
-const SHUTTERS = { dermoscopy: "frames", ultrasound: "images" };
 const siteDraft = new Draft($("add-lesion"));
 const noteDraft = new Draft($("add-note"));
 let exam = null;
 let earlierSites = [];
 
 const current = () => exam?.lesions[exam.current - 1];
-const readyToCapture = () => document.querySelector(".shutter button:enabled:not([hidden])")?.focus();
 
-show($("sites"), BODY_SITES.map((value) => h("option", { value })));
-
-for (const [modality, stream] of Object.entries(SHUTTERS)) {
-  $(`capture-${modality}`).hidden = !station.streams.includes(stream);
-  $(`capture-${modality}`).onclick = action(() => capture(exam, modality));
-}
+show(
+  $("sites"),
+  BODY_SITES.map((value) => h("option", { value })),
+);
 
 $("add-lesion").onsubmit = action(() => siteDraft.submit(({ body_site }) => addLesion(body_site)));
 
@@ -39,7 +35,11 @@ $("recording").onclick = action(async (event) => {
 
 $("end").onclick = () => {
   const { id, lesions } = exam;
-  const numbers = (test) => lesions.filter(test).map((lesion) => lesion.number).join(", ");
+  const numbers = (test) =>
+    lesions
+      .filter(test)
+      .map((lesion) => lesion.number)
+      .join(", ");
   const bare = numbers((lesion) => !lesion.captures.length);
   const undecided = numbers((lesion) => lesion.captures.length && !lesion.decision);
   const captures = lesions.flatMap((lesion) => lesion.captures);
@@ -47,7 +47,10 @@ $("end").onclick = () => {
     title: "End this exam?",
     body: h(
       "div.stack",
-      h("p", `${count(lesions.length, "lesion")}, ${count(captures.length, "capture")}. Nothing can be captured afterwards.`),
+      h(
+        "p",
+        `${count(lesions.length, "lesion")}, ${count(captures.length, "capture")}. Nothing can be captured afterwards.`,
+      ),
       bare && h("p.notice", `No capture of lesion ${bare}.`),
       undecided && h("p.notice", `No decision on lesion ${undecided}.`),
       valuesOf($("add-note")).text && h("p.notice", "A note has been typed but not added."),
@@ -59,12 +62,6 @@ $("end").onclick = () => {
 
 const addLesion = (body_site) => command("AddLesion", { exam: exam.id, body_site });
 
-export async function retakeLast() {
-  const last = current()?.captures.at(-1);
-  if (!last) throw new Error("There is no capture to retake.");
-  await capture(exam, last.modality, last.number);
-}
-
 /** `latest` is the exam in progress or just ended, or null. */
 export function showExam(latest) {
   const before = exam;
@@ -74,6 +71,7 @@ export function showExam(latest) {
   if (moved && !$("live").hidden) closeDialogs();
   $("start").hidden = Boolean(exam);
   $("exam").hidden = !exam;
+  showCaptures(exam?.id, current());
   if (!exam) return showStart(latest);
 
   const lesion = current();
@@ -83,18 +81,23 @@ export function showExam(latest) {
   noteDraft.openFor(`${id} ${exam.current}`);
   $("recording").checked = exam.recording;
   const select = (number) => action(() => command("SelectLesion", { exam: id, lesion: number }));
-  show($("lesions"), exam.lesions.map((each) => lesionChip(each, each === lesion, select(each.number))));
+  show(
+    $("lesions"),
+    exam.lesions.map((each) => lesionChip(each, each === lesion, select(each.number))),
+  );
   showEarlierSites();
   $("no-lesion").hidden = Boolean(lesion);
   $("evidence").hidden = !lesion;
-  for (const modality of Object.keys(SHUTTERS)) $(`capture-${modality}`).disabled = !lesion;
-  show($("verdict"), lesion && findingCard(lesion, `Finding on lesion ${lesion.number}`, heatMap("live", id, lesion)));
+  show(
+    $("verdict"),
+    lesion &&
+      findingCard(lesion, `Finding on lesion ${lesion.number}`, heatMap("live", id, lesion)),
+  );
   show($("decision"), lesion && decisionRow(lesion));
   const { headline, risk } = lesion?.verdict ?? {};
   say($("announcer"), headline ? `Lesion ${lesion.number}: ${headline}. ${risk ?? ""}` : "");
   show($("notes"), lesion && noteList(lesion.notes));
-  showCaptures(exam, lesion);
-  if (moved) lesion ? readyToCapture() : $("add-lesion").elements.body_site.focus();
+  if (moved) lesion ? focusShutter() : $("add-lesion").elements.body_site.focus();
 }
 
 async function findEarlierSites(id) {
@@ -108,25 +111,37 @@ async function findEarlierSites(id) {
 }
 
 function showEarlierSites() {
-  const left = earlierSites.filter((site) => !exam.lesions.some((lesion) => lesion.body_site === site));
-  const chip = (site) => h("button.quiet", { onclick: action(() => addLesion(site)) }, "Seen before: ", h("bdi", site));
+  const left = earlierSites.filter(
+    (site) => !exam.lesions.some((lesion) => lesion.body_site === site),
+  );
+  const chip = (site) =>
+    h("button.quiet", { onclick: action(() => addLesion(site)) }, "Seen before: ", h("bdi", site));
   show($("seen-before"), left.map(chip));
 }
 
 function decisionRow(lesion) {
   const about = { exam: exam.id, lesion: lesion.number };
   const refer = lesion.verdict?.refer;
-  const decide = (label, style) => h(`button.${style}`, { "data-key": "decide", onclick: () => overrule(about, refer) }, label);
+  const decide = (label, style) =>
+    h(`button.${style}`, { "data-key": "decide", onclick: () => overrule(about, refer) }, label);
   if (lesion.decision) return h("div.decided", decisionText(lesion), decide("Change", "quiet"));
   if (!lesion.verdict) return null;
   if (refer == null) return h("div.actions", decide("Decide", ""));
   const accept = action(() => command("Decide", { ...about, refer, overrules: false }));
-  return h("div.actions", h("button", { "data-key": "accept", onclick: accept }, "Accept"), decide("Overrule", ""));
+  return h(
+    "div.actions",
+    h("button", { "data-key": "accept", onclick: accept }, "Accept"),
+    decide("Overrule", ""),
+  );
 }
 
 function overrule(about, advised) {
   const choice = (value, label) =>
-    h("label.choice.half", h("input", { type: "radio", name: "refer", value, required: true }), label);
+    h(
+      "label.choice.half",
+      h("input", { type: "radio", name: "refer", value, required: true }),
+      label,
+    );
   ask({
     title: `Your decision on lesion ${about.lesion}`,
     body: h(
@@ -138,7 +153,12 @@ function overrule(about, advised) {
     confirm: "Save decision",
     submit: (values) => {
       const refer = values.refer === "yes";
-      return command("Decide", { ...about, refer, overrules: refer !== advised, reason: values.reason });
+      return command("Decide", {
+        ...about,
+        refer,
+        overrules: refer !== advised,
+        reason: values.reason,
+      });
     },
   });
 }

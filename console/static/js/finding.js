@@ -7,7 +7,8 @@ import { atLeast, captureName, percent, signed } from "./words.js";
 const CLASSES_SHOWN = 3;
 
 /** Only a clear no is neutral: "cannot tell" must never look like "benign". */
-export const tone = (finding) => (finding.refer ? "refer" : finding.refer === false ? "" : "unsure");
+export const tone = (finding) =>
+  finding.refer ? "refer" : finding.refer === false ? "" : "unsure";
 
 export const headline = (finding) =>
   h(`p.headline.${tone(finding)}`, finding.headline, finding.risk && h("span.badge", finding.risk));
@@ -27,7 +28,8 @@ export function findingCard(lesion, title, picture = null) {
     verdict.reason && h("p.muted", verdict.reason),
     verdict.disagreement && h("p.warning", verdict.disagreement),
     figures(verdict),
-    verdict.classes.length > 0 && h("div.classes", verdict.classes.slice(0, CLASSES_SHOWN).map(classRow)),
+    verdict.classes.length > 0 &&
+      h("div.classes", verdict.classes.slice(0, CLASSES_SHOWN).map(classRow)),
     h(
       "small",
       [
@@ -36,20 +38,35 @@ export function findingCard(lesion, title, picture = null) {
         unfit && `Left out as unfit: ${unfit}.`,
         verdict.thickness_mm != null && verdict.caveat,
         verdict.classes.length && station.prior,
-      ].filter(Boolean).join(" "),
+      ]
+        .filter(Boolean)
+        .join(" "),
     ),
   );
 }
 
-const classRow = ([name, share]) => [h("span", name), h("i", { "--share": `${share * 100}%` }), h("span", percent(share))];
+const classRow = ([name, share]) => [
+  h("span", name),
+  h("i", { "--share": `${share * 100}%` }),
+  h("span", percent(share)),
+];
 
 function figures({ malignancy, diameter_mm, thickness_mm, floor_seen }) {
   const known = [
     malignancy != null && ["Malignancy", percent(malignancy)],
     diameter_mm != null && ["Diameter", `${diameter_mm.toFixed(1)} mm`],
-    thickness_mm != null && ["Ultrasound thickness", `${atLeast(floor_seen)}${thickness_mm.toFixed(2)} mm`],
+    thickness_mm != null && [
+      "Ultrasound thickness",
+      `${atLeast(floor_seen)}${thickness_mm.toFixed(2)} mm`,
+    ],
   ].filter(Boolean);
-  return known.length && h("dl.figures", known.map(([name, value]) => h("div", h("dt", name), h("dd", value))));
+  return (
+    known.length &&
+    h(
+      "dl.figures",
+      known.map(([name, value]) => h("div", h("dt", name), h("dd", value))),
+    )
+  );
 }
 
 export function decisionText({ decision }) {
@@ -63,7 +80,9 @@ export function decisionText({ decision }) {
 }
 
 export const noteList = (notes) =>
-  notes.map((note) => h("div.note.notice", h("p", { dir: "auto" }, note.text), h("small", signed(note))));
+  notes.map((note) =>
+    h("div.note.notice", h("p", { dir: "auto" }, note.text), h("small", signed(note))),
+  );
 
 export const lesionChip = (lesion, chosen, onclick) =>
   h(

@@ -2,9 +2,17 @@
 
 import { action, h } from "./dom.js";
 
-export function field(label, name, { tag = "input", half = false, options = [], value, ...attributes } = {}) {
+export function field(
+  label,
+  name,
+  { tag = "input", half = false, options = [], value, ...attributes } = {},
+) {
   const choices = options.map(([key, text]) => h("option", { value: key }, text));
-  const control = h(tag, { name, dir: "auto", maxlength: 200, "aria-label": label, ...attributes }, choices);
+  const control = h(
+    tag,
+    { name, dir: "auto", maxlength: 200, "aria-label": label, ...attributes },
+    choices,
+  );
   if (value != null) control.value = value;
   return h(`label.field.${half ? "half" : ""}`, h("span", label), control);
 }
@@ -12,15 +20,29 @@ export function field(label, name, { tag = "input", half = false, options = [], 
 /** The person at the console. Their name is offered again until the tab is closed. */
 export function operatorField(label, name) {
   const onchange = ({ target }) => sessionStorage.setItem("operator", target.value);
-  return field(label, name, { required: true, value: sessionStorage.getItem("operator"), onchange });
+  return field(label, name, {
+    required: true,
+    value: sessionStorage.getItem("operator"),
+    onchange,
+  });
 }
 
 export function patientFields(patient = {}) {
-  const sexes = [["", "Not stated"], ["F", "Female"], ["M", "Male"], ["O", "Other"]];
+  const sexes = [
+    ["", "Not stated"],
+    ["F", "Female"],
+    ["M", "Male"],
+    ["O", "Other"],
+  ];
   return [
     field("Patient ID", "patient_id", { required: true, value: patient.id }),
     field("Patient name", "patient_name", { value: patient.name }),
-    field("Birth date", "birth_date", { type: "date", half: true, max: "9999-12-31", value: patient.birth_date }),
+    field("Birth date", "birth_date", {
+      type: "date",
+      half: true,
+      max: "9999-12-31",
+      value: patient.birth_date,
+    }),
     field("Sex", "sex", { tag: "select", half: true, options: sexes, value: patient.sex }),
   ];
 }
@@ -28,7 +50,12 @@ export function patientFields(patient = {}) {
 /** A worklist's order stays with the patient it was for, and goes if the ID is changed. */
 export function patientFrom(values, known) {
   const id = values.patient_id.trim();
-  const typed = { id, name: values.patient_name, birth_date: values.birth_date || null, sex: values.sex || null };
+  const typed = {
+    id,
+    name: values.patient_name,
+    birth_date: values.birth_date || null,
+    sex: values.sex || null,
+  };
   return known?.id === id ? { ...known, ...typed } : typed;
 }
 
@@ -70,7 +97,8 @@ export class Draft {
 }
 
 export function forgetDrafts() {
-  for (const key of Object.keys(sessionStorage)) if (key.startsWith("draft ")) sessionStorage.removeItem(key);
+  for (const key of Object.keys(sessionStorage))
+    if (key.startsWith("draft ")) sessionStorage.removeItem(key);
 }
 
 /** A modal dialog. It stays open, and says why, if `submit` fails. */

@@ -1,19 +1,25 @@
 // Capturing without a hand: keys, and foot pedals, which are keyboards with one key.
 
+import { retakeLast } from "./captures.js";
 import { $, h, say, toast } from "./dom.js";
-import { retakeLast } from "./exam.js";
 import { ask } from "./forms.js";
 
 const BETWEEN_LETTERS_MS = 1000;
 
-const press = (id) => () => {
-  if ($("exam").hidden || $(id).disabled) throw new Error("Start an exam and add a lesion first.");
-  $(id).click();
+const press = (selector) => () => {
+  const button = document.querySelector(`.shutter ${selector}:enabled:not([hidden])`);
+  if (!button) throw new Error("There is nothing to capture: start an exam and add a lesion.");
+  button.click();
 };
 // No letters: "Upper back", typed while no field has the focus, must not capture.
 const ACTIONS = {
-  picture: { label: "Capture a picture", keys: ["Space"], pedal: "F9", run: press("capture-dermoscopy") },
-  scan: { label: "Capture a scan", keys: ["Shift+Space"], pedal: "F10", run: press("capture-ultrasound") },
+  picture: { label: "Capture a picture", keys: ["Space"], pedal: "F9", run: press(".primary") },
+  scan: {
+    label: "Capture a scan",
+    keys: ["Shift+Space"],
+    pedal: "F10",
+    run: press("#capture-ultrasound"),
+  },
   retake: { label: "Retake the last capture", keys: [], pedal: "F8", run: retakeLast },
 };
 const pedals = JSON.parse(localStorage.getItem("pedals")) ?? {};
@@ -32,13 +38,24 @@ addEventListener("pointerdown", () => (tabbing = false));
 addEventListener("keydown", async (event) => {
   const key = keyOf(event);
   tabbing ||= key === "Tab";
-  if ($("live").hidden || document.querySelector("dialog") || event.ctrlKey || event.metaKey || event.altKey) return;
-  const typing = event.target.matches("textarea, input:not([type=range], [type=radio], [type=checkbox])");
+  if (
+    $("live").hidden ||
+    document.querySelector("dialog") ||
+    event.ctrlKey ||
+    event.metaKey ||
+    event.altKey
+  )
+    return;
+  const typing = event.target.matches(
+    "textarea, input:not([type=range], [type=radio], [type=checkbox])",
+  );
   const listing = event.target.matches("select") && tabbing;
   if ((typing || listing) && !/^F\d/.test(key)) return;
   if (tabbing && ["Space", "Enter"].includes(key) && event.target !== document.body) return;
   const names = Object.keys(ACTIONS);
-  const name = names.find((each) => pedalOf(each) === key) ?? names.find((each) => ACTIONS[each].keys.includes(key));
+  const name =
+    names.find((each) => pedalOf(each) === key) ??
+    names.find((each) => ACTIONS[each].keys.includes(key));
   if (!name && key.length === 1) strayLetterAt = event.timeStamp;
   if (!name) return;
   event.preventDefault();
@@ -56,7 +73,10 @@ $("keys").onclick = () =>
     title: "Keys and foot pedals",
     body: [
       h("div.keys", Object.entries(ACTIONS).map(keyRow)),
-      h("p.muted", "To set a pedal, choose its button here and then press the pedal. While you type, only function keys capture."),
+      h(
+        "p.muted",
+        "To set a pedal, choose its button here and then press the pedal. While you type, only function keys capture.",
+      ),
     ],
   });
 
@@ -79,5 +99,12 @@ function keyRow([name, { label, keys }]) {
       settle();
     };
   };
-  return [h("span", `${label} `, keys.map((key) => h("kbd", key))), button];
+  return [
+    h(
+      "span",
+      `${label} `,
+      keys.map((key) => h("kbd", key)),
+    ),
+    button,
+  ];
 }

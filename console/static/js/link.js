@@ -35,7 +35,10 @@ export class Link {
     socket.onmessage = ({ data }) => this.#receive(socket, unpack(data));
     socket.onclose = async () => {
       this.#heardAt = -Infinity;
-      this.#refused = await get("station").then(() => false, (error) => error.status === 401);
+      this.#refused = await get("station").then(
+        () => false,
+        (error) => error.status === 401,
+      );
       setTimeout(() => this.#connect(), RETRY_MS);
     };
   }

@@ -28,18 +28,28 @@ export function setUp(wish) {
   for (const id of ["layout", "outline"]) $(id).closest("label, fieldset").hidden = !has("frames");
   $("probe").hidden = !has("images");
   $("mode").parentElement.hidden = !has("frames") || !Object.keys(station.modes).length;
-  show($("mode"), Object.entries(station.modes).map(([value, title]) => h("option", { value, title }, modeName(value))));
+  show(
+    $("mode"),
+    Object.entries(station.modes).map(([value, title]) =>
+      h("option", { value, title }, modeName(value)),
+    ),
+  );
   $("mode").onchange = action(() => command("SetMode", { mode: $("mode").value }));
 
   const askForPictures = () => {
-    const widths = document.hidden ? {} : { camera: white.width, scored: scored.width, probe: probe.width };
+    const widths = document.hidden
+      ? {}
+      : { camera: white.width, scored: scored.width, probe: probe.width };
     wish({ widths, always_outlined: $("outline").value === "always" });
   };
   const layouts = $("layout").querySelectorAll("input");
   const arrange = () => {
     $("camera").classList.toggle("slider", layouts[1].checked);
     $("camera").classList.toggle("bare", $("outline").value === "off");
-    localStorage.setItem("view", JSON.stringify({ slider: layouts[1].checked, outline: $("outline").value }));
+    localStorage.setItem(
+      "view",
+      JSON.stringify({ slider: layouts[1].checked, outline: $("outline").value }),
+    );
     askForPictures();
   };
   const view = JSON.parse(localStorage.getItem("view")) ?? { slider: false, outline: "auto" };
@@ -49,14 +59,16 @@ export function setUp(wish) {
   $("wipe").oninput = ({ target }) => $("camera").style.setProperty("--wipe", `${target.value}%`);
   document.addEventListener("visibilitychange", askForPictures);
   const observer = new ResizeObserver(askForPictures);
-  for (const pane of [white, probe]) [pane.view, pane.picture].forEach((each) => observer.observe(each));
+  for (const pane of [white, probe])
+    [pane.view, pane.picture].forEach((each) => observer.observe(each));
   arrange();
 }
 
 export async function showPicture(packet) {
   const channel = channels[packet.channel];
   const bitmaps = await Promise.all(Object.values(packet.files).map(decode));
-  if (JSON.stringify(packet.subject) !== subject) return bitmaps.forEach((bitmap) => bitmap.close());
+  if (JSON.stringify(packet.subject) !== subject)
+    return bitmaps.forEach((bitmap) => bitmap.close());
   channel.drawnAt = performance.now();
   bitmaps.forEach((bitmap, index) => channel.panes[index].draw(packet, bitmap));
   if (packet.channel === "probe") {
@@ -74,7 +86,7 @@ export function setSubject(exam) {
   if (now === subject) return;
   subject = now;
   for (const { panes } of Object.values(channels)) panes.forEach((pane) => pane.clear());
-  showReading(null, "");
+  showReading(null, "Waiting for a frame.");
 }
 
 export function showStatus(status) {
@@ -83,11 +95,15 @@ export function showStatus(status) {
     const level = levels[channel.stream];
     if (level === "fault") withdraw(channel, channel.lost);
     else if (level === "idle") channel.panes.forEach((pane) => pane.clear("Waiting…"));
-    else if (performance.now() - channel.drawnAt > STALE_MS) channel.panes.forEach((pane) => pane.clear());
+    else if (performance.now() - channel.drawnAt > STALE_MS)
+      channel.panes.forEach((pane) => pane.clear());
   }
   const seeing = levels.frames === "good" && levels.detections === "good";
   const current = JSON.stringify(status.subject) === subject;
-  showReading(current && seeing ? status.reading : null, seeing ? "" : "No frame is being scored.");
+  showReading(
+    current && seeing ? status.reading : null,
+    seeing ? "Waiting for a frame." : "No frame is being scored.",
+  );
   showQuality(status.quality);
 }
 
@@ -99,13 +115,15 @@ export function showLost() {
 
 function withdraw(channel, text) {
   const recent = performance.now() - channel.drawnAt < CLEARED_MS;
-  for (const pane of channel.panes) recent ? pane.markStale(text) : pane.clear(text, { stale: true });
+  for (const pane of channel.panes)
+    recent ? pane.markStale(text) : pane.clear(text, { stale: true });
 }
 
 const showReading = onChange((reading, why) => {
   const [name, share] = reading?.classes[0] ?? [];
   const scores = name && `Malignancy ${percent(reading.malignancy)} · ${name} ${percent(share)}`;
-  const reason = reading?.status === "rejected" ? "The picture is not fit to be scored." : reading?.reason;
+  const reason =
+    reading?.status === "rejected" ? "The picture is not fit to be scored." : reading?.reason;
   show(
     $("reading"),
     h("p.eyebrow", "Live reading · a guide, not kept"),

@@ -19,7 +19,13 @@ export class Pane {
 
   constructor(element, title = "") {
     this.element = element;
-    this.picture = h("div.picture", { role: "img", hidden: true }, this.#canvas, this.#lines, this.#labels);
+    this.picture = h(
+      "div.picture",
+      { role: "img", hidden: true },
+      this.#canvas,
+      this.#lines,
+      this.#labels,
+    );
     this.title = title;
     this.view = h("div.view", this.picture, this.#veil);
     element.append(h("div.caption", this.#title, this.#remark, this.#simulated), this.view);
@@ -56,7 +62,11 @@ export class Pane {
       packet.outlines?.map((points) => svg("path.outline", { d: `${path(points)}Z` })),
       lesions.map((lesion) => caliper(lesion, width)),
     );
-    show(this.#labels, across && ruler(width * across), lesions.map((each) => measure(each, packet.size)));
+    show(
+      this.#labels,
+      across && ruler(width * across),
+      lesions.map((each) => measure(each, packet.size)),
+    );
     say(this.#simulated, packet.simulated ? "Simulated" : "");
     say(this.#remark, remark(packet));
     this.picture.ariaDescription = this.#labels.querySelector(".measure")?.textContent ?? null;

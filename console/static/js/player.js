@@ -19,7 +19,7 @@ let reel = null;
 let playing = false;
 let loading = Promise.resolve();
 
-$("play").onclick = () => (playing ? setPlaying(false) : play());
+$("play").onclick = () => (playing ? seek(reel.index) : play());
 $("back").onclick = () => seek(reel.index - 1);
 $("forward").onclick = () => seek(reel.index + 1);
 $("scrub").oninput = () => seek($("scrub").valueAsNumber);
@@ -40,18 +40,36 @@ export async function load(exam, lesion, beside) {
   const mine = (reel = { exam, moments: [], beside, index: 0, drawn: {} });
   const moments = await get(`exams/${exam}/moments/${lesion.number}`).catch((error) => error);
   if (reel !== mine) return;
-  if (!moments.length) return unload(moments.message ?? "Nothing was captured.");
+  if (!moments.length) {
+    arrange(new Set(["dermoscopy"]));
+    return unload(moments.message ?? "Nothing was captured.");
+  }
   let ms = 0;
   reel.moments = moments.map((moment, index) => {
     ms += index && Math.min((moment.at - moments[index - 1].at) / 1e6, LONGEST_GAP_MS);
     return { ...moment, ms };
   });
   for (const id of ["back", "play", "forward", "scrub"]) $(id).disabled = moments.length < 2;
+  arrange(new Set(moments.map((moment) => moment.modality)));
   $("scrub").max = moments.length - 1;
   const mark = (index) => h("i", { "--x": `${(100 * index) / Math.max(moments.length - 1, 1)}%` });
-  show($("marks"), moments.map((moment, index) => moment.capture && mark(index)));
+  show(
+    $("marks"),
+    moments.map((moment, index) => moment.capture && mark(index)),
+  );
   const lead = lesion.verdict?.lead ?? lesion.captures[0]?.number;
-  seek(Math.max(moments.findIndex((moment) => moment.capture && moment.capture === lead), 0));
+  seek(
+    Math.max(
+      moments.findIndex((moment) => moment.capture && moment.capture === lead),
+      0,
+    ),
+  );
+}
+
+function arrange(modalities) {
+  for (const element of [$("past-camera"), $("spectrum"), $("beside").parentElement])
+    element.hidden = !modalities.has("dermoscopy");
+  $("past-probe").hidden = !modalities.has("ultrasound");
 }
 
 /** What the second pane shows: `{mode}`, `{heat: true}` or `{visit}`. */
@@ -93,22 +111,35 @@ function moveTo(index) {
   const clock = `${Math.floor(seconds / 60)}:${String(seconds % 60).padStart(2, "0")}`;
   const name = capture ? captureName({ modality, number: capture }) : clock;
   $("scrub").value = reel.index = index;
-  say($("position"), ($("scrub").ariaValueText = `${name} · ${index + 1} of ${reel.moments.length}`));
+  say(
+    $("position"),
+    ($("scrub").ariaValueText = `${name} · ${index + 1} of ${reel.moments.length}`),
+  );
   // Each turn draws wherever the reel is by then, so scrubbing builds up no queue of pictures.
-  return (loading = loading.then(() => reel && Promise.all([drawCamera(reel), drawProbe(reel), drawVisit(reel)])));
+  return (loading = loading.then(
+    () => reel && Promise.all([drawCamera(reel), drawProbe(reel), drawVisit(reel)]),
+  ));
 }
 
 /** A device's latest picture at this point or, before its first, that one. */
 function nearest({ moments, index }, modality) {
   const own = (moment) => moment.modality === modality;
-  const latest = (test) => moments.findLast((moment, at) => at <= index && own(moment) && test(moment));
+  const latest = (test) =>
+    moments.findLast((moment, at) => at <= index && own(moment) && test(moment));
+  // Paused on a capture, the other device shows a capture too: what the verdict rests on.
+  const taken = (moment) => own(moment) && moment.capture;
+  const partner = !playing && moments[index].capture && (latest(taken) ?? moments.find(taken));
   // The detector may have skipped frames, and playing those too would make the outline flicker.
-  const steady = playing && latest((moment) => moment.scored && moments[index].ms - moment.ms < STEADY_MS);
-  return steady || latest(() => true) || moments.find(own);
+  const steady =
+    playing && latest((moment) => moment.scored && moments[index].ms - moment.ms < STEADY_MS);
+  return partner || steady || latest(() => true) || moments.find(own);
 }
 
 const queryOf = ({ capture, modality, at }) => (capture ? { capture } : { modality, at });
-const titled = (title, { capture, modality }) => (capture ? `${title} · ${captureName({ modality, number: capture }).toLowerCase()}` : title);
+const titled = (title, { capture, modality }) =>
+  capture
+    ? `${title} · ${captureName({ modality, number: capture }).toLowerCase()}`
+    : `${title} · recording`;
 
 /** Fetches and decodes a picture if `slot` does not show it yet, and hands it to `draw`. */
 async function update(mine, slot, pane, exam, query, draw) {
@@ -119,39 +150,52 @@ async function update(mine, slot, pane, exam, query, draw) {
   const isWanted = () => reel === mine && mine.drawn === drawn;
   try {
     const packet = await getPicture(exam, { ...query, width: Math.max(pane.width, 16) });
-    const decoded = Object.entries(packet.files).map(async ([name, file]) => [name, await decode(file)]);
+    const decoded = Object.entries(packet.files).map(async ([name, file]) => [
+      name,
+      await decode(file),
+    ]);
     const bitmaps = Object.fromEntries(await Promise.all(decoded));
     if (isWanted()) draw(packet, bitmaps);
     for (const bitmap of Object.values(bitmaps)) bitmap.close();
   } catch (error) {
     if (!isWanted()) return;
-    for (const each of pane === white && !mine.beside.visit ? [white, other] : [pane]) each.clear(error.message);
+    for (const each of pane === white && !mine.beside.visit ? [white, other] : [pane])
+      each.clear(error.message);
   }
 }
 
 function drawCamera(mine) {
   const moment = nearest(mine, "dermoscopy");
   const { mode, heat } = mine.beside;
-  if (!moment) return (mine.beside.visit ? [white] : [white, other]).forEach((pane) => pane.clear("No picture was taken."));
-  return update(mine, "camera", white, mine.exam, { ...queryOf(moment), mode }, (packet, bitmaps) => {
-    white.title = titled("White light", moment);
-    white.draw(packet, bitmaps.plain);
-    spectrum.setPicture(mine.exam, queryOf(moment));
-    if (mode) {
-      other.title = renderingName(packet);
-      other.draw(packet, bitmaps.enhanced);
-    } else if (heat) {
-      other.title = "What drove the answer";
-      bitmaps.heat ? other.draw(packet, bitmaps.heat) : other.clear("This picture has no score.");
-    }
-  });
+  if (!moment) return;
+  return update(
+    mine,
+    "camera",
+    white,
+    mine.exam,
+    { ...queryOf(moment), mode },
+    (packet, bitmaps) => {
+      white.title = titled("White light", moment);
+      white.draw(packet, bitmaps.plain);
+      spectrum.setPicture(mine.exam, queryOf(moment));
+      if (mode) {
+        other.title = renderingName(packet);
+        other.draw(packet, bitmaps.enhanced);
+      } else if (heat) {
+        other.title = "What drove the answer";
+        bitmaps.heat ? other.draw(packet, bitmaps.heat) : other.clear("This picture has no score.");
+      }
+    },
+  );
 }
 
 function drawProbe(mine) {
   const moment = nearest(mine, "ultrasound");
-  probe.title = moment ? titled("Ultrasound", moment) : "Ultrasound";
-  if (!moment) return probe.clear("No scan was taken.");
-  return update(mine, "probe", probe, mine.exam, queryOf(moment), (packet, { plain }) => probe.draw(packet, plain));
+  if (!moment) return;
+  probe.title = titled("Ultrasound", moment);
+  return update(mine, "probe", probe, mine.exam, queryOf(moment), (packet, { plain }) =>
+    probe.draw(packet, plain),
+  );
 }
 
 function drawVisit(mine) {
@@ -160,6 +204,7 @@ function drawVisit(mine) {
   const { verdict, captures } = visit.lesion;
   const capture = verdict?.lead ?? captures.find((each) => each.modality === "dermoscopy")?.number;
   other.title = `Earlier visit · ${day(visit.started_ns)}`;
-  if (!capture) return other.clear("No picture was taken then.");
-  return update(mine, "visit", other, visit.exam, { capture }, (packet, { plain }) => other.draw(packet, plain));
+  return update(mine, "visit", other, visit.exam, { capture }, (packet, { plain }) =>
+    other.draw(packet, plain),
+  );
 }

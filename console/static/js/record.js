@@ -10,7 +10,12 @@ import { showPatient, showSimulated } from "./shell.js";
 import { heatMap } from "./thumbnails.js";
 import { atLeast, day, isolated, modeName, signed } from "./words.js";
 
-const FILES = { "report.pdf": "PDF", "report.html": "HTML", "lesions.csv": "CSV", "dicom.zip": "DICOM" };
+const FILES = {
+  "report.pdf": "PDF",
+  "report.html": "HTML",
+  "lesions.csv": "CSV",
+  "dicom.zip": "DICOM",
+};
 
 let wanted = null;
 let exam = null;
@@ -29,7 +34,11 @@ $("beside").onchange = () => player.setBeside(besides[$("beside").value]);
 show(
   $("downloads"),
   Object.entries(FILES).map(([name, label]) =>
-    h("button.download", { "aria-label": `Download ${label}`, onclick: action(() => download(exam.id, name)) }, label),
+    h(
+      "button.download",
+      { "aria-label": `Download ${label}`, onclick: action(() => download(exam.id, name)) },
+      label,
+    ),
   ),
 );
 
@@ -47,7 +56,9 @@ export async function showRecord(id) {
     chosen = 1;
   }
   wanted = id;
-  const found = await Promise.all([get(`exams/${id}`), get(`exams/${id}/earlier`)]).catch((error) => error);
+  const found = await Promise.all([get(`exams/${id}`), get(`exams/${id}/earlier`)]).catch(
+    (error) => error,
+  );
   if (id !== wanted) return;
   if (found instanceof Error) {
     if (!document.querySelector("dialog")) toast(found.message, { bad: true });
@@ -67,10 +78,15 @@ function showLesion() {
     showLesion();
   };
   const site = lesion();
-  show($("past-lesions"), exam.lesions.map((each) => lesionChip(each, each === site, choose(each.number))));
+  show(
+    $("past-lesions"),
+    exam.lesions.map((each) => lesionChip(each, each === site, choose(each.number))),
+  );
   show(
     $("past-verdict"),
-    site ? findingCard(site, `Finding on lesion ${chosen}`, heatMap("review", exam.id, site)) : h("p.empty", "This exam has no lesion."),
+    site
+      ? findingCard(site, `Finding on lesion ${chosen}`, heatMap("review", exam.id, site))
+      : h("p.empty", "This exam has no lesion."),
     site?.decision && decisionText(site),
   );
   show(
@@ -80,7 +96,11 @@ function showLesion() {
       section("Histology", histology(site)),
       site.notes.length && section("Notes", noteList(site.notes)),
     ],
-    exam.changes.length && section("Changes", exam.changes.map((change) => h("p", change.what, h("br"), h("small", signed(change))))),
+    exam.changes.length &&
+      section(
+        "Changes",
+        exam.changes.map((change) => h("p", change.what, h("br"), h("small", signed(change)))),
+      ),
   );
   const reel = JSON.stringify([chosen, site?.captures, visits().map((visit) => visit.exam)]);
   if (reel === loaded) return;
@@ -93,24 +113,46 @@ const section = (title, content) => h("section.stack", h("h3", title), content);
 
 function offerBesides() {
   besides = [
-    ...visits().map((visit) => ({ visit, label: `Visit of ${day(visit.started_ns)}, lesion ${visit.lesion.number}` })),
+    ...visits()
+      .filter((visit) => visit.lesion.captures.some((each) => each.modality === "dermoscopy"))
+      .map((visit) => ({
+        visit,
+        label: `Visit of ${day(visit.started_ns)}, lesion ${visit.lesion.number}`,
+      })),
     ...station.shipped_modes.map((mode) => ({ mode, label: modeName(mode) })),
     { heat: true, label: "Heat map" },
   ];
-  show($("beside"), besides.map(({ label }, value) => h("option", { value }, label)));
+  show(
+    $("beside"),
+    besides.map(({ label }, value) => h("option", { value }, label)),
+  );
 }
 
 function earlierVisits(site) {
   const found = visits();
   if (!found.length) return h("p.muted", "None with this patient ID and body site.");
-  const ambiguous = found.some((visit) => visit.matches.length > 1) || new Set(found.map((visit) => visit.exam)).size < found.length;
+  const ambiguous =
+    found.some((visit) => visit.matches.length > 1) ||
+    new Set(found.map((visit) => visit.exam)).size < found.length;
   return [
-    ambiguous && h("p.warning", `Several lesions are at “${isolated(site.body_site)}”. Check by eye that it is the same one.`),
+    ambiguous &&
+      h(
+        "p.warning",
+        `Several lesions are at “${isolated(site.body_site)}”. Check by eye that it is the same one.`,
+      ),
     found.map(({ started_ns, lesion: then }) => {
-      const sizes = [growth("Diameter", "diameter_mm", 1, then.verdict, site.verdict), growth("Thickness", "thickness_mm", 2, then.verdict, site.verdict)];
+      const sizes = [
+        growth("Diameter", "diameter_mm", 1, then.verdict, site.verdict),
+        growth("Thickness", "thickness_mm", 2, then.verdict, site.verdict),
+      ];
       return h(
         "div",
-        h("small", `${day(started_ns)}, lesion ${then.number}`, then.verdict && ` · ${then.verdict.headline}`, then.verdict?.simulated && " · simulated"),
+        h(
+          "small",
+          `${day(started_ns)}, lesion ${then.number}`,
+          then.verdict && ` · ${then.verdict.headline}`,
+          then.verdict?.simulated && " · simulated",
+        ),
         sizes.some(Boolean) ? sizes : h("p", "No size was measured at both visits."),
       );
     }),
@@ -120,17 +162,36 @@ function earlierVisits(site) {
 function growth(name, key, digits, then, now) {
   if (then?.[key] == null || now?.[key] == null) return null;
   const [before, after] = [then, now].map((verdict) => verdict[key].toFixed(digits));
-  const [open, stillOpen] = [then, now].map((verdict) => (key === "thickness_mm" ? atLeast(verdict.floor_seen) : ""));
+  const [open, stillOpen] = [then, now].map((verdict) =>
+    key === "thickness_mm" ? atLeast(verdict.floor_seen) : "",
+  );
   const change = `${after - before < 0 ? "−" : "+"}${Math.abs(after - before).toFixed(digits)} mm`;
   // The difference of lower bounds says nothing.
-  return h("p", `${name} ${open}${before} → ${stillOpen}${after} mm `, !open && !stillOpen && h("strong", change));
+  return h(
+    "p",
+    `${name} ${open}${before} → ${stillOpen}${after} mm `,
+    !open && !stillOpen && h("strong", after === before ? "unchanged" : change),
+  );
 }
 
 function histology(site) {
   const known = site.histology;
   const entry = known
-    ? h("div.note", h("strong", station.classes[known.label] ?? "Something else"), known.text && h("p", { dir: "auto" }, known.text), h("small", signed(known)))
+    ? h(
+        "div.note",
+        h("strong", station.classes[known.label] ?? "Something else"),
+        known.text && h("p", { dir: "auto" }, known.text),
+        h("small", signed(known)),
+      )
     : h("p.muted", "Not entered.");
   const onclick = () => enterHistology(exam, site);
-  return h("div.decided", entry, h("button", { "data-key": "histology", onclick }, known ? "Change histology" : "Enter histology"));
+  return h(
+    "div.decided",
+    entry,
+    h(
+      "button",
+      { "data-key": "histology", onclick },
+      known ? "Change histology" : "Enter histology",
+    ),
+  );
 }

@@ -13,7 +13,9 @@ export function rerun(exam) {
   const run = async () => {
     tell(h("p.muted", "Replaying the exam…"));
     const again = await post(`exams/${exam.id}/rerun/${model.lastChild.value}`);
-    const rows = exam.lesions.map((lesion, index) => lesion.captures.length && compare(lesion, again.lesions[index]));
+    const rows = exam.lesions.map(
+      (lesion, index) => lesion.captures.length && compare(lesion, again.lesions[index]),
+    );
     show(results, rows);
   };
   const onclick = action(run, (text) => tell(h("p.problem", text)));
@@ -34,7 +36,10 @@ function compare(before, after) {
     h(
       "div.heading",
       h("strong", `Lesion ${before.number} · `, h("bdi", before.body_site)),
-      h(`span.badge.${changed.length ? "unsure" : "idle"}`, changed.length ? `Changed: ${changed.join(", ")}` : "No change"),
+      h(
+        `span.badge.${changed.length ? "unsure" : "idle"}`,
+        changed.length ? `Changed: ${changed.join(", ")}` : "No change",
+      ),
     ),
     findingCard(before, "As recorded"),
     findingCard(after, "Run again"),

@@ -3,7 +3,13 @@
 import { get } from "./api.js";
 import { $, h, show, svg } from "./dom.js";
 
-const STEPS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1], Enter: [0, 0] };
+const STEPS = {
+  ArrowLeft: [-1, 0],
+  ArrowRight: [1, 0],
+  ArrowUp: [0, -1],
+  ArrowDown: [0, 1],
+  Enter: [0, 0],
+};
 const MARGIN = { left: 38, right: 8, top: 10, bottom: 22 };
 
 export class Spectrum {
@@ -30,11 +36,20 @@ export class Spectrum {
 
   /** A new picture: the skin has moved, so the point is dropped. */
   setPicture(exam, query) {
-    this.#source = query && { exam, query };
+    const source = query && { exam, query };
+    if (source && JSON.stringify(source) === JSON.stringify(this.#source)) return;
+    this.#source = source;
     this.#place = null;
     this.#spot.hidden = true;
     this.#turn++;
-    this.#show(h("p.empty", query ? "Click the white-light picture, or use the arrow keys on it." : "There is no picture."));
+    this.#show(
+      h(
+        "p.empty",
+        query
+          ? "Click the white-light picture, or use the arrow keys on it."
+          : "There is no picture.",
+      ),
+    );
   }
 
   async #moveTo(...place) {
@@ -46,11 +61,19 @@ export class Spectrum {
     this.#spot.style.setProperty("--y", `${y * 100}%`);
     const turn = ++this.#turn;
     const { exam, query } = this.#source;
-    const spectrum = await get(`exams/${exam}/spectrum`, { ...query, x, y }).catch((error) => ({ error }));
+    const spectrum = await get(`exams/${exam}/spectrum`, { ...query, x, y }).catch((error) => ({
+      error,
+    }));
     if (turn !== this.#turn) return;
     if (spectrum.error) return this.#show(h("p.empty", spectrum.error.message));
     const chart = svg("svg", { role: "img", "aria-label": describe(spectrum) });
-    this.#show(chart, h("small", `Pixel ${spectrum.pixel.join(", ")}. From its colour, not measured; ${spectrum.camera}.`));
+    this.#show(
+      chart,
+      h(
+        "small",
+        `Pixel ${spectrum.pixel.join(", ")}. From its colour, not measured; ${spectrum.camera}.`,
+      ),
+    );
     this.#resizing?.disconnect();
     this.#resizing = new ResizeObserver(() => plot(chart, spectrum));
     this.#resizing.observe(chart);
@@ -64,13 +87,18 @@ export class Spectrum {
 function plot(chart, { wavelengths_nm: nm, reflectance }) {
   const { width, height } = chart.getBoundingClientRect();
   const top = Math.max(0.2, Math.ceil(Math.max(...reflectance) * 5) / 5);
-  const x = (value) => MARGIN.left + ((value - nm[0]) / (nm.at(-1) - nm[0])) * (width - MARGIN.left - MARGIN.right);
+  const x = (value) =>
+    MARGIN.left + ((value - nm[0]) / (nm.at(-1) - nm[0])) * (width - MARGIN.left - MARGIN.right);
   const y = (value) => MARGIN.top + (1 - value / top) * (height - MARGIN.top - MARGIN.bottom);
   show(
     chart,
     [0, top / 2, top].map((level) => [
       svg("path.grid", { d: `M${MARGIN.left},${y(level)}H${width - MARGIN.right}` }),
-      svg("text", { x: MARGIN.left - 6, y: y(level) + 4, "text-anchor": "end" }, `${Math.round(level * 100)}%`),
+      svg(
+        "text",
+        { x: MARGIN.left - 6, y: y(level) + 4, "text-anchor": "end" },
+        `${Math.round(level * 100)}%`,
+      ),
     ]),
     [400, 500, 600, 700].map((at) =>
       svg("text", { x: x(at), y: height - 5, "text-anchor": "middle" }, at === 700 ? "700 nm" : at),
@@ -80,6 +108,7 @@ function plot(chart, { wavelengths_nm: nm, reflectance }) {
 }
 
 function describe({ wavelengths_nm: nm, reflectance }) {
-  const at = (wanted) => `${Math.round(100 * reflectance[nm.findIndex((each) => each >= wanted)])}% at ${wanted} nm`;
+  const at = (wanted) =>
+    `${Math.round(100 * reflectance[nm.findIndex((each) => each >= wanted)])}% at ${wanted} nm`;
   return `Estimated reflectance: ${[450, 550, 650, 750].map(at).join(", ")}`;
 }

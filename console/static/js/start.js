@@ -2,7 +2,15 @@
 
 import { command, get, station } from "./api.js";
 import { $, action, h, show } from "./dom.js";
-import { Draft, ask, forgetDrafts, operatorField, patientFields, patientFrom, setValues } from "./forms.js";
+import {
+  Draft,
+  ask,
+  forgetDrafts,
+  operatorField,
+  patientFields,
+  patientFrom,
+  setValues,
+} from "./forms.js";
 import { count, isolated, patientFacts, patientName } from "./words.js";
 
 const form = $("start");
@@ -29,7 +37,9 @@ export function showStart(last) {
   const captures = count(last.lesions.flatMap((lesion) => lesion.captures).length, "capture");
   show(
     $("last-exam"),
-    last.settled ? `The last exam is saved, with ${captures}. ` : "The last exam is still being scored and saved. ",
+    last.settled
+      ? `The last exam is saved, with ${captures}. `
+      : "The last exam is still being scored and saved. ",
     h("a", { href: `#/review/${last.id}` }, "Open it"),
   );
 }
@@ -47,9 +57,15 @@ function pick(patients) {
       "button",
       { type: "button", onclick: () => choose(patient) },
       h("strong", h("bdi", patientName(patient))),
-      h("small", patientFacts(patient), patient.accession && ` · accession ${isolated(patient.accession)}`),
+      h(
+        "small",
+        patientFacts(patient),
+        patient.accession && ` · accession ${isolated(patient.accession)}`,
+      ),
     ),
   );
-  const body = rows.length ? h("div.patients.stack.scroll", rows) : h("p.empty", "Nobody is on the worklist.");
+  const body = rows.length
+    ? h("div.patients.stack.scroll", rows)
+    : h("p.empty", "Nobody is on the worklist.");
   const dialog = ask({ title: "Worklist", body });
 }

@@ -5,7 +5,8 @@ const CLOCK = { hour: "2-digit", minute: "2-digit" };
 
 export const day = (ns) => new Date(ns / 1e6).toLocaleDateString("en-GB", DAY);
 export const moment = (ns) => new Date(ns / 1e6).toLocaleString("en-GB", { ...DAY, ...CLOCK });
-export const birthday = (iso) => new Date(iso).toLocaleDateString("en-GB", { ...DAY, timeZone: "UTC" });
+export const birthday = (iso) =>
+  new Date(iso).toLocaleDateString("en-GB", { ...DAY, timeZone: "UTC" });
 export const count = (n, noun) => `${n.toLocaleString("en-GB")} ${noun}${n === 1 ? "" : "s"}`;
 export const atLeast = (seen) => (seen === false ? "≥ " : "");
 export const signed = (entry) => `${isolated(entry.by)}, ${moment(entry.time_ns)}`;
@@ -20,7 +21,9 @@ export function percent(share) {
 
 export function modeName(mode) {
   if (/^\d/.test(mode)) return `${mode} nm`;
-  return { save: "SAVE", paper: "SAVE, as published" }[mode] ?? mode[0].toUpperCase() + mode.slice(1);
+  return (
+    { save: "SAVE", paper: "SAVE, as published" }[mode] ?? mode[0].toUpperCase() + mode.slice(1)
+  );
 }
 
 export const renderingName = ({ mode, calibrated }) =>
