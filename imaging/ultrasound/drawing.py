@@ -5,15 +5,16 @@ from typing import Literal, cast
 import cv2
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
+from dermaflow.imaging.drawing import AMBER, WHITE, Colour, label, label_height
 from dermaflow.imaging.ultrasound.echoes import Grey
 
 ColourMap = Literal["grey", "skin", "hot", "viridis"]
-Colour = tuple[int, int, int]
 
 LONG_SIDE = 1024
-WHITE, CYAN, AMBER, MAGENTA = (255, 255, 255), (80, 220, 255), (255, 200, 40), (255, 70, 160)
-FONT, FONT_SCALE = cv2.FONT_HERSHEY_SIMPLEX, 0.55
+CYAN, MAGENTA = (80, 220, 255), (255, 70, 160)
+TEXT_SIZE = 14
 SKIN_STOPS = {
     0: (0, 0, 0),
     90: (0, 20, 0),
@@ -21,7 +22,7 @@ SKIN_STOPS = {
     195: (40, 90, 255),
     220: (255, 50, 40),
     240: (255, 255, 0),
-    255: WHITE,
+    255: (255, 255, 255),
 }
 """False colours in the order that skin scanners use."""
 
@@ -83,7 +84,7 @@ class Canvas:
         )
         cv2.drawContours(self.rgb, contours, -1, AMBER, 1, cv2.LINE_AA)
 
-    def caliper(self, line: int, top: int, floor: int, label: str, closed: bool) -> None:
+    def caliper(self, line: int, top: int, floor: int, text: str, closed: bool) -> None:
         """A vertical caliper. One that is not `closed` ends in an arrow: there is more below."""
         x = round(line * self._scale[0])
         y0, y1 = round(top * self._scale[1]), round(floor * self._scale[1])
@@ -94,13 +95,14 @@ class Canvas:
             [(x - 6, y1 - barb), (x, y1), (x + 6, y1 - barb)],
         ]
         cv2.polylines(self.rgb, [np.array(stroke) for stroke in strokes], False, WHITE)
-        self._label(label, x, y1 + 24, AMBER)
+        self._label(text, x - 6, y1 + 8, AMBER)
 
     def _scale_bar(self, sample_mm: float | None, line_mm: float | None) -> None:
         """An upright bar, with a foot of the same length if the width too has a scale."""
         left, bottom = 14, self._size[1] - 14
+        beside = left + 6, bottom - 6 - label_height(TEXT_SIZE)
         if not sample_mm:
-            self._label("no scale: spacing unknown", 0, bottom, WHITE)
+            self._label("no scale: spacing unknown", *beside)
             return
         pixels_per_mm = self._scale[1] / sample_mm
         fitting = [mm for mm in (0.2, 0.5, 1, 2, 5, 10, 20) if mm * pixels_per_mm < bottom / 3]
@@ -109,12 +111,9 @@ class Canvas:
         corners = [(left, bottom - length), (left, bottom), (left + length, bottom)]
         cv2.polylines(self.rgb, [np.array(corners if line_mm else corners[:2])], False, WHITE, 2)
         text = f"{length_mm:g} mm" + ("" if line_mm else " deep; width not to scale")
-        self._label(text, 0, bottom - 10, WHITE)
+        self._label(text, *beside)
 
-    def _label(self, text: str, centre: int, baseline: int, colour: Colour) -> None:
-        """Text on a dark plate, kept inside the picture and clear of the scale bar."""
-        (width, height), descent = cv2.getTextSize(text, FONT, FONT_SCALE, 1)
-        x = max(24, min(centre - width // 2, self._size[0] - width - 6))
-        y = max(height + 3, min(baseline, self._size[1] - 8))
-        self.rgb[y - height - 3 : y + descent, x - 3 : x + width + 3] //= 4
-        cv2.putText(self.rgb, text, (x, y), FONT, FONT_SCALE, colour, 1, cv2.LINE_AA)
+    def _label(self, text: str, left: int, top: int, ink: Colour = WHITE) -> None:
+        picture = Image.fromarray(self.rgb)
+        label(picture, text, (left, top), TEXT_SIZE, ink=ink)
+        self.rgb = np.array(picture)

@@ -15,6 +15,8 @@ SOFT_TISSUE_M_S = 1540.0
 MIN_SIDE = 16
 MAX_FRAME_SAMPLES = 2**25
 MIN_OSCILLATION = 0.25
+MAX_DOWNSHIFT = 3
+"""Attenuation can halve the frequency of echoes. Beyond this, the probe or its scale is another."""
 
 
 @dataclass(frozen=True)
@@ -44,9 +46,14 @@ def depth_step_mm(sampling_mhz: float, sound_speed_m_s: float = SOFT_TISSUE_M_S)
     return sound_speed_m_s / sampling_mhz / 2000
 
 
-def frequency_of(cycles_per_sample: float, sample_mm: float) -> float:
-    """In MHz."""
-    return cycles_per_sample * depth_step_mm(1) / sample_mm
+def frequency_of(
+    stated_mhz: float | None, cycles_per_sample: float | None, sample_mm: float | None
+) -> float | None:
+    """The probe's frequency in MHz: as stated, unless RF shows that it cannot be so high."""
+    if not (cycles_per_sample and sample_mm):
+        return stated_mhz
+    heard_mhz = cycles_per_sample * depth_step_mm(1) / sample_mm
+    return stated_mhz if stated_mhz and stated_mhz < MAX_DOWNSHIFT * heard_mhz else heard_mhz
 
 
 def stated_spacing(*spacing_mm: float) -> tuple[float | None, ...]:

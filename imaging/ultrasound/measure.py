@@ -15,6 +15,9 @@ MIN_FREQUENCY_MHZ = 18.0
 MAX_SAMPLE_MM = 0.05
 MIN_REACH_MM = 0.6
 MIN_SIGNAL_DB = 12.0
+MAX_DERMIS_MM = 5.0
+UNDER_DERMIS_DB = 10.0
+"""Within `MAX_DERMIS_MM` of the surface, skin shows its fat, or fades by this much."""
 PICTURE_RANGE_DB = 60.0
 """Taken for a picture that the scanner compressed. It scales contrasts, and no length."""
 NOMINAL_WIDTH_MM = 12.0
@@ -44,6 +47,8 @@ class Section:
     """255 inside lesions, on a coarser grid that covers the whole frame."""
     doubt: str | None
     """Why a lesion could have been missed, or mistaken."""
+    is_skin: bool = True
+    """False if the tissue lacks the layers of skin. It then has no lesions."""
 
 
 def why_not_measurable(sample_mm: float | None, frequency_mhz: float | None) -> str | None:
@@ -85,17 +90,20 @@ def measure(
 
     rows, columns = levels.db.shape
     scale = np.array([lines / columns, samples / rows])
+    points = (np.column_stack([np.arange(columns) + 0.5, surface.rows]) * scale).astype(np.int32)
     mask = np.zeros((rows, columns), np.uint8)
+    if _lacks_layers(healthy, surface, levels):
+        reason = f"the tissue is one bright layer for {MAX_DERMIS_MM:g} mm, unlike skin"
+        return Section(points, [], mask, reason, is_skin=False)
     for outline in outlines:
         under = np.arange(rows, dtype=np.float32)[:, None] + 0.5 - surface.rows[outline.columns]
         mask[:, outline.columns][(under >= outline.top) & (under < outline.floor)] = 255
     lesions = [_caliper(each, surface, levels, scale, line_mm is not None) for each in outlines]
     lesions.sort(key=lambda lesion: -lesion.thickness_mm)
-    points = np.column_stack([np.arange(columns) + 0.5, surface.rows]) * scale
     doubt = _doubt(surface, healthy, levels)
     if any(_could_be_water(outline, surface, levels) for outline in outlines):
         doubt = "a thin echo-free layer may be water under the membrane: lift the probe a little"
-    return Section(points.astype(np.int32), lesions, mask, doubt)
+    return Section(points, lesions, mask, doubt)
 
 
 def _caliper(
@@ -115,6 +123,15 @@ def _caliper(
         sides_seen=bool(beside[outline.first] and beside[outline.columns.stop + 1]),
         caliper=(int((column + 0.5) * scale[0]), round(top), round(floor)),
     )
+
+
+def _lacks_layers(healthy: Healthy, surface: Surface, levels: Levels) -> bool:
+    """Skin is bright dermis over darker fat. A shallow frame cannot show that it is not."""
+    top, deepest = levels.rows(MIN_REACH_MM), levels.rows(MAX_DERMIS_MM)
+    if surface.rows.max() + deepest > len(levels.db) or top < healthy.base < deepest:
+        return False
+    dermis_db = np.median(healthy.db[top : 2 * top])
+    return bool(np.quantile(healthy.db[top:deepest], 0.1) > dermis_db - UNDER_DERMIS_DB)
 
 
 def _could_be_water(outline: Outline, surface: Surface, levels: Levels) -> bool:

@@ -36,15 +36,13 @@ class BModeConverter(Node):
             gain_db=config.gain_db,
             band_pass=config.band_pass,
         )
-        if cycles_per_sample and acquisition.sample_mm and not acquisition.frequency_mhz:
-            heard_mhz = frequency_of(cycles_per_sample, acquisition.sample_mm)
-            acquisition = acquisition.model_copy(update={"frequency_mhz": heard_mhz})
+        mhz = frequency_of(acquisition.frequency_mhz, cycles_per_sample, acquisition.sample_mm)
         compressed_here = scan.signal != "brightness"
         self.images.send(
             BMode(
                 origin=scan.origin,
                 pixels=pixels,
-                acquisition=acquisition,
+                acquisition=acquisition.model_copy(update={"frequency_mhz": mhz}),
                 range_db=config.range_db if compressed_here else None,
                 gain_db=config.gain_db if compressed_here else 0,
             )

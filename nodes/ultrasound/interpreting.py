@@ -37,6 +37,8 @@ class Interpreter:
         if section is None:
             reason = "no probe contact: no skin surface is in view under the water or gel"
             return {"status": "rejected", "reason": reason}
+        if not section.is_skin:
+            return self._blocks_only(image, section.doubt)
         if self.published:
             why_not = "the published method marks blocks in every frame, healthy or not"
             fields = self._blocks_only(image, why_not)
@@ -57,7 +59,7 @@ class Interpreter:
     def _measured(self, image: BMode, section: Section) -> Fields:
         speed = image.acquisition.sound_speed_m_s
         at = f"{speed:g} m/s" if speed else "the scanner's own speed of sound"
-        return _verdict(section) | {
+        return _verdict(section, image.acquisition.line_mm) | {
             "lesions": [MeasuredLesion(**asdict(lesion)) for lesion in section.lesions],
             "sound_speed_m_s": speed,
             "caveat": f"Ultrasound thickness at {at}, not Breslow depth. "
@@ -71,7 +73,7 @@ class Interpreter:
         return {"block": self.block, "blocks": suspicious * np.uint8(255)}
 
 
-def _verdict(section: Section) -> Fields:
+def _verdict(section: Section, line_mm: float | None) -> Fields:
     doubts = [section.doubt] if section.doubt else []
     if not all(lesion.floor_seen for lesion in section.lesions):
         doubts.append("the lesion's floor is out of reach, so its thickness is a lower bound")
@@ -81,11 +83,10 @@ def _verdict(section: Section) -> Fields:
         return {"status": "uncertain", "reason": "; ".join(doubts)}
     if section.lesions:
         return {"status": "ok"}
-    least = f"{MIN_WIDTH_MM:g} x {MIN_THICKNESS_MM:g} mm"
-    return {
-        "status": "no_lesion",
-        "reason": f"no echo-poor region of {least} or more in the dermis",
-    }
+    reason = "no echo-poor region in the dermis"
+    if line_mm:  # Without it, the least size that would be found is unknown.
+        reason += f" of {MIN_WIDTH_MM:g} x {MIN_THICKNESS_MM:g} mm or more"
+    return {"status": "no_lesion", "reason": reason}
 
 
 def _scores(model: "UltrasoundModel", image: BMode, fields: Fields) -> Fields:

@@ -19,6 +19,7 @@ from dermaflow.imaging.ultrasound.formats.files import (
     read_echoes,
 )
 from dermaflow.imaging.ultrasound.measure import measure, why_not_measurable
+from dermaflow.models.card import BENIGN, MALIGNANT
 from dermaflow.protocols import Scan
 from dermaflow.protocols.session import Session
 from dermaflow.protocols.session.layout import find_parts
@@ -31,6 +32,7 @@ T = TypeVar("T")
 
 FILE_COLUMNS = ("file", "image", "session", "path", "filename", "file_name")
 LABEL_COLUMNS = ("label", "class", "diagnosis")
+HARMLESS = (*BENIGN, "NORMAL", "HEALTHY", "CYST", "LIPOMA", "SCAR")
 FRAMES_PER_FILE = 8
 CANDIDATES = 32
 
@@ -39,7 +41,8 @@ CANDIDATES = 32
 class Frame:
     pixels: Grey
     simulated: bool
-    high_frequency: bool
+    high_frequency: bool | None
+    """Whether it is a high-frequency scan of skin. None if the frame does not show."""
     has_lesion: bool
 
 
@@ -76,6 +79,12 @@ def read_recordings(data: Path) -> list[Recording]:
         )
     labels: dict[str, Sample] = {}
     for each in listed:
+        if each.label not in (*MALIGNANT, *HARMLESS):
+            # It would count as benign, and so teach the model to clear what may be a cancer.
+            raise ValueError(
+                f"{each.path} is labelled {each.label!r}, which is known neither as malignant nor "
+                f"as benign: use one of {', '.join((*MALIGNANT, *HARMLESS))}"
+            )
         if (first := labels.setdefault(each.digest, each)).label != each.label:
             raise ValueError(f"{each.path} is {each.label}, but is {first.label} as {first.path}")
     return cast(list[Recording], splits.complete(splits.group(listed)))
@@ -138,15 +147,15 @@ def _candidates(path: Path) -> Iterator[tuple[Echoes, bool]]:
 
 def _frame(echoes: Echoes, simulated: bool) -> Frame:
     pixels, cycles = to_bmode(echoes.samples, echoes.signal)
-    sample_mm, frequency_mhz = echoes.sample_mm, echoes.frequency_mhz
+    sample_mm = echoes.sample_mm
     if not sample_mm and echoes.sampling_mhz:
         sample_mm = depth_step_mm(echoes.sampling_mhz)
-    if not frequency_mhz and cycles and sample_mm:
-        frequency_mhz = frequency_of(cycles, sample_mm)
+    frequency_mhz = frequency_of(echoes.frequency_mhz, cycles, sample_mm)
     if not sample_mm or why_not_measurable(sample_mm, frequency_mhz):
-        return Frame(pixels, simulated, False, False)
-    section = measure(pixels, sample_mm, echoes.line_mm, RANGE_DB)
-    return Frame(pixels, simulated, True, bool(section and section.lesions))
+        return Frame(pixels, simulated, False if sample_mm and frequency_mhz else None, False)
+    if not (section := measure(pixels, sample_mm, echoes.line_mm, RANGE_DB)):
+        return Frame(pixels, simulated, None, False)
+    return Frame(pixels, simulated, section.is_skin, bool(section.lesions))
 
 
 def _spread(items: list[T], count: int) -> list[T]:

@@ -37,7 +37,8 @@ class Encoded:
     """A row for each frame."""
     mirrored: Values
     simulated: bool
-    high_frequency: bool
+    skin: bool | None
+    """Whether its frames are high-frequency scans of skin. None if none of them shows."""
 
 
 def train(arch: str, data: Path, out: Path, *, epochs: int | None = None, seed: int = 0) -> None:
@@ -95,13 +96,14 @@ def encode(
         frames = each.frames()
         features = np.array([encoder(frame.pixels) for frame in frames])
         mirrored = [encoder(frame.pixels[:, ::-1].copy()) for frame in frames if recipe.mirrored]
+        shown = [frame.high_frequency for frame in frames if frame.high_frequency is not None]
         encoded.append(
             Encoded(
                 each,
                 features,
                 np.reshape(mirrored, (-1, features.shape[1])),
                 each.simulated or any(frame.simulated for frame in frames),
-                all(frame.high_frequency for frame in frames),
+                all(shown) if shown else None,
             )
         )
     return encoded
@@ -131,9 +133,11 @@ def _check_classes(classes: list[str], recordings: Sequence[Recording]) -> None:
 
 
 def _tissue(encoded: Sequence[Encoded], classes: list[str]) -> str | None:
-    """What the table says. Failing that, skin's diagnoses or its frequencies show skin."""
+    """What the table says. Failing that, the scans or their diagnoses may show skin."""
     if stated := {each.recording.tissue for each in encoded if each.recording.tissue}:
         return " and ".join(sorted(stated))
-    if set(classes) & set(CLASSES) or all(each.high_frequency for each in encoded):
+    shown = {each.skin for each in encoded}
+    # Other organs have SCC and melanoma too, so the scans' own word counts for more.
+    if False not in shown and (shown == {True} or set(classes) & set(CLASSES)):
         return SKIN
     return None

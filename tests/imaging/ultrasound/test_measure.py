@@ -149,3 +149,12 @@ def test_the_surface_of_real_skin_is_found_under_bubbly_gel(data, sample_mm):
     # The picture states no spacing. These make its dermis 1 to 2 mm thick.
     lines, samples = measure(pixels, sample_mm, 0.04).surface.T
     assert np.interp([20, 155, 230], lines, samples) == pytest.approx([218, 232, 260], abs=10)
+
+
+@pytest.mark.parametrize(("dermis_mm", "is_skin"), [(1.7, True), (4, True), (9, False)])
+def test_tissue_without_the_layers_of_skin_is_not_measured(dermis_mm, is_skin):
+    probe = Probe(sampling_mhz=80, frequency_mhz=20, lines=192, line_mm=0.066, gain_db_per_mm=3)
+    tissue = Skin(tumours=(Tumour(thickness_mm=0.9),), dermis_mm=dermis_mm)
+    pixels, _ = to_bmode(scan(tissue, probe, np.random.default_rng(0)))
+    section = measure(pixels, probe.sample_mm, probe.line_mm, 60)
+    assert (section.is_skin, len(section.lesions)) == (is_skin, is_skin)

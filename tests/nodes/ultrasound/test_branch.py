@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 from dermaflow.clinic.drawing.ultrasound import draw
+from dermaflow.imaging.ultrasound.phantom import Skin
+from dermaflow.imaging.ultrasound.simulator import Probe, scan
 from dermaflow.nodes.ultrasound.bmode import BModeConverter
 from dermaflow.nodes.ultrasound.file import File
 from dermaflow.nodes.ultrasound.simulator import Simulator
@@ -21,8 +23,8 @@ def acquire(source, count=None, **settings):
 
 def analyse(scans, **settings):
     with Harness(BModeConverter) as bmode, Harness(SonogramReader, **settings) as sonogram:
-        for scan in scans:
-            bmode.feed("scans", scan)
+        for each in scans:
+            bmode.feed("scans", each)
             sonogram.feed("images", bmode.sent["images"][-1])
     return bmode.sent["images"], sonogram.sent["findings"]
 
@@ -92,6 +94,9 @@ def test_no_millimetres_without_a_spacing(unsigned, tmp_path):
     _, [scaled] = analyse(acquire(File, path=path, sampling_mhz=200, sound_speed_m_s=1650))
     assert scaled.lesions[0].thickness_mm == pytest.approx(0.9 * 1650 / 1540, abs=0.05)
     assert (scaled.lesions[0].width_mm, scaled.sound_speed_m_s) == (None, 1650)
+    np.save(path, scan(Skin(), Probe(), np.random.default_rng(0)))
+    _, [healthy] = analyse(acquire(File, path=path, sampling_mhz=200))
+    assert healthy.status == "no_lesion" and "mm" not in healthy.reason
 
 
 def test_real_scans_of_other_organs_get_a_block_map_only(data):
@@ -102,6 +107,22 @@ def test_real_scans_of_other_organs_get_a_block_map_only(data):
         assert (finding.status, finding.lesions, finding.refer) == ("uncertain", (), None)
         assert "no skin measurements" in finding.reason
         assert max(draw(image, finding, "skin").shape) == 1024
+
+
+@pytest.mark.parametrize(
+    ("name", "why"),
+    [("metaimage/MouseLiverRF.mha", "unlike skin"), ("ultrasonix", "MHz is not a high-frequency")],
+)
+def test_other_organs_are_not_measured_under_a_skin_probes_settings(data, name, why):
+    scans = acquire(File, path=data / "ultrasound/rf" / name, frequency_mhz=20)
+    _, findings = analyse(scans)
+    assert [(each.lesions, why in each.reason) for each in findings] == [((), True)] * 4
+
+
+def test_a_sampling_rate_that_the_echoes_belie_gives_no_millimetres(unsigned, tmp_path):
+    np.save(path := tmp_path / "scan.npy", unsigned[0])
+    _, [finding] = analyse(acquire(File, path=path, sampling_mhz=20, frequency_mhz=50))
+    assert (finding.status, finding.lesions) == ("uncertain", ())
 
 
 def test_a_folder_loops_past_a_bad_file(frames, tmp_path):

@@ -174,6 +174,15 @@ def test_pictures_count_as_skin_only_if_something_says_so(
     assert UltrasoundCard.read(tmp_path / "model").tissue == expected
 
 
+def test_a_skin_diagnosis_does_not_make_a_low_frequency_scan_skin(tmp_path):
+    pictures = np.random.default_rng(0).integers(0, 256, (12, 64, 64), np.uint8)
+    for number, picture in enumerate(pictures):
+        (folder := tmp_path / "neck" / ["benign", "SCC"][number % 2]).mkdir(0o700, True, True)
+        np.savez(folder / f"{number}.npz", picture=picture, sample_mm=0.1, frequency_mhz=9)
+    train("ultrasound-svd", tmp_path / "neck", tmp_path / "model")
+    assert UltrasoundCard.read(tmp_path / "model").tissue is None
+
+
 def test_a_patient_stays_in_one_split(pictures):
     rows = [f"{n}.png,{['NV', 'MEL'][n % 2]},p{n // 3}" for n in range(12)]
     (pictures / "labels.csv").write_text("\n".join(["file,label,patient_id", *rows]))
@@ -187,6 +196,7 @@ def test_a_patient_stays_in_one_split(pictures):
     [
         ("0.png,NV,p1,train\n1.png,MEL,p1,test", "leaks"),
         ("0.png,NV,p1,train\n77.png,MEL,p2,train", "line 3: file '77.png' is not a file"),
+        ("0.png,NV,p1,train\n1.png,Basaliom,p2,train", "'BASALIOM', which is known neither"),
         ("0.png,NV,p1,train\n0.png,MEL,p2,train", "is MEL, but is NV"),
         ("0.png,NV,p1,train\n1.png,SK,p2,train\n2.png,NV,p3,val", "needs a malignant class"),
     ],
