@@ -1,5 +1,7 @@
 """`dermaflow enhance`: SAVE on files."""
 
+import os
+import re
 import shutil
 from collections import Counter
 from pathlib import Path
@@ -9,7 +11,19 @@ import typer
 
 from dermaflow.cli.save_options import Basis, CalibrationFile, Mode, Overwrite
 
-LABEL_SUFFIXES = {".csv", ".tsv", ".txt", ".json", ".yaml", ".yml", ".xml", ".names", ".md"}
+TEXT_SUFFIXES = {
+    ".csv",
+    ".tsv",
+    ".txt",
+    ".json",
+    ".jsonl",
+    ".yaml",
+    ".yml",
+    ".xml",
+    ".names",
+    ".md",
+}
+LABEL_SUFFIXES = TEXT_SUFFIXES | {".xlsx", ".xls", ".ods", ".parquet"}
 
 
 def enhance(
@@ -27,7 +41,7 @@ def enhance(
     """Render pictures and videos in narrow bands, by SAVE.
 
     A folder is copied with its layout and names. Its masks and label files (CSV, YOLO, COCO) go
-    along unchanged, so a data set comes out ready for training.
+    along, so a data set comes out ready for training.
 
     Example: dermaflow enhance mole.jpg mole-save.png
 
@@ -36,12 +50,14 @@ def enhance(
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 
+    from dermaflow.imaging.files import find_files
     from dermaflow.imaging.save import Enhancer
     from dermaflow.imaging.save.convert import convert
     from dermaflow.imaging.save.writing import require_free, whole_file
 
     enhancer = Enhancer(mode, calibration, basis)
-    rendered, copied = _plan(source, target)
+    files = find_files([source])
+    rendered, copied = _plan(files, source, target)
     for original, output in (rendered | copied).items():
         require_free(output, overwrite, original, calibration)
 
@@ -61,7 +77,10 @@ def enhance(
                 console.print(f"In {original.parent}: {error}")
     for original, output in copied.items():
         with whole_file(output) as partial:
-            shutil.copyfile(original, partial)
+            if original.suffix.lower() in TEXT_SUFFIXES:
+                partial.write_bytes(_repointed(original.read_bytes(), source, target))
+            else:
+                shutil.copyfile(original, partial)
 
     typer.echo(f"Rendering {enhancer.rendering}; {enhancer.camera}.")
     if not source.is_dir():
@@ -71,17 +90,28 @@ def enhance(
     typer.echo(
         f"Enhanced {len(rendered) - failures} of {len(rendered)} files into {target}{labels}."
     )
+    if others := [file for file in files if file not in rendered and file not in copied]:
+        typer.echo(f"Passed over {len(others)} other files, such as {others[0]}.")
     if failures:
         raise typer.Exit(1)
 
 
-def _plan(source: Path, target: Path) -> tuple[dict[Path, Path], dict[Path, Path]]:
+def _repointed(labels: bytes, source: Path, target: Path) -> bytes:
+    """A label file that kept the old folder's full path would train on the old pictures."""
+    spellings = {source.resolve().as_posix(), source.absolute().as_posix()}
+    old = b"|".join(re.escape(os.fsencode(spelling)) for spelling in sorted(spellings))
+    new = os.fsencode(target.resolve().as_posix())
+    return re.sub(rb"(?<![\w./-])(?:%b)(?=[/\"',;\t\r\n<]| +#| *\Z)" % old, lambda _: new, labels)
+
+
+def _plan(
+    files: list[Path], source: Path, target: Path
+) -> tuple[dict[Path, Path], dict[Path, Path]]:
     """Where each file goes: those to render, and those to copy."""
-    from dermaflow.imaging.files import PICTURE_SUFFIXES, find_files
+    from dermaflow.imaging.files import PICTURE_SUFFIXES
     from dermaflow.imaging.save.convert import is_video, target_name
     from dermaflow.training.datasets.folders import _pictures_and_masks
 
-    files = find_files([source])
     if not source.is_dir():
         in_folder = target.is_dir() or not target.suffix
         return {source: target / target_name(source) if in_folder else target}, {}

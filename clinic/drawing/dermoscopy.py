@@ -21,8 +21,8 @@ def draw(frame: Frame, finding: Detection) -> Rgb:
     white_light = _fit(frame.pixels)
     panels = {"White light": white_light}
     if isinstance(frame, EnhancedFrame):
-        title = f"SAVE {frame.mode}" + ("" if frame.calibrated else ", uncalibrated")
-        panels[title] = _fit(frame.enhanced)
+        title = "SAVE" if frame.mode == "save" else f"SAVE {frame.mode}"
+        panels[title + ("" if frame.calibrated else ", uncalibrated")] = _fit(frame.enhanced)
     if finding.heat_map is not None:
         panels["What drove the answer"] = _heat(white_light, finding.heat_map)
 

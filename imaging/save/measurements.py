@@ -1,6 +1,7 @@
 """Reads the tables that go with a chart: patch colours, spectrometer readings, a lamp."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -44,7 +45,7 @@ def read_reflectances(path: Path) -> Floats:
         values = np.array([table.numbers(column) for column in columns])[_order(path, columns)]
     else:
         headings = {c: float(m[1]) for c in table.columns if (m := _NUMBERED.fullmatch(c))}
-        if not headings:
+        if max(headings.values(), default=0) <= 24:
             raise ValueError(f"{path} needs a column named wavelength, or wavelengths as headings")
         wavelengths = np.array(list(headings.values()))
         values = _in_chart_order(table, np.column_stack([table.numbers(c) for c in headings]))
@@ -82,7 +83,15 @@ def read_lamp(lamp: str, column: str | None = None) -> Floats:
 
 
 def _wavelength_column(table: Table) -> str | None:
-    return next((name for name in _WAVELENGTH if name in table), None)
+    """By its name or, as instruments and languages have many, a first column that holds them."""
+    if named := next((name for name in _WAVELENGTH if name in table), None):
+        return named
+    with suppress(ValueError, IndexError):
+        first = table.columns[0]
+        values = table.numbers(first)
+        if not _NUMBERED.fullmatch(first) and 100 < values.min() < 410 and values.max() > 690:
+            return first
+    return None
 
 
 def _on_our_wavelengths(path: Path, wavelengths: Floats, values: Floats) -> Floats:

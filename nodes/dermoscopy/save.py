@@ -86,7 +86,10 @@ class Save(Node):
         # long that takes, so it waits.
         if self._next and (self._next.done() or not self.host.run.live):
             ready, self._next = self._next, None
-            self._for_people = ready.result()
+            if error := ready.exception():  # Which must not cost the models this frame.
+                self.log.warning("the view keeps its mode: %s", error)
+            else:
+                self._for_people = ready.result()
         message = None
         if self.out.wired:
             self.out.send(message := _render(frame, self._for_models, self.out))

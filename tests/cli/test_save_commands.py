@@ -128,3 +128,13 @@ def test_bands_fit_reproduces_a_reference(dermaflow, tmp_path):
     write_levels(tmp_path / "nbi.csv", Rendering.shipped("save").levels(CHART).round())
     assert dermaflow("bands", "fit", "nbi.csv", "--out", "own.json").returncode == 0
     assert Rendering.load(tmp_path / "own.json").notes["ciede2000_leave_one_out"] < 1
+
+
+def test_a_converted_data_set_names_its_own_pictures(dermaflow, dataset, tmp_path):
+    (dataset / "data.yaml").write_text(f"path: {dataset}\nval: {dataset}-2/images\n")
+    (dataset / "train.txt").write_text(f"{dataset}/images/0.JPG\n")
+    (dataset / "labels.cache").write_text("of the old pictures")
+    done, converted = dermaflow("enhance", "set", "new"), tmp_path / "new"
+    assert (converted / "data.yaml").read_text() == f"path: {converted}\nval: {dataset}-2/images\n"
+    assert (converted / "train.txt").read_text() == f"{converted}/images/0.JPG\n"
+    assert "Passed over 1 other files, such as set/labels.cache" in done.stdout

@@ -87,3 +87,12 @@ def test_a_lamp_by_name_or_by_column(saved):
     ]:
         with pytest.raises(ValueError, match=cause):
             measurements.read_lamp(*arguments)
+
+
+@pytest.mark.parametrize("heading", ["Wellenlänge", "λ (nm)", "WL"])
+def test_wavelengths_are_known_under_any_heading(saved, heading):
+    rows = [[heading, *range(1, 25)], *np.column_stack([WAVELENGTHS, CHART.T])]
+    assert np.allclose(measurements.read_reflectances(saved(rows)), CHART)
+    rows[0][0] = ""
+    with pytest.raises(ValueError, match="needs a column named wavelength"):
+        measurements.read_reflectances(saved(rows))

@@ -1,3 +1,4 @@
+import json
 import threading
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from dermaflow.runtime.node import Run
 
 ORIGIN = Origin(source="camera", seq=0, time_ns=0)
 FRAME = Frame(origin=ORIGIN, pixels=np.random.default_rng(0).integers(0, 256, (9, 16, 3), np.uint8))
+COLOUR = [150, 100, 80]
 REPLAY = Run(out=Path(), live=False)
 
 
@@ -54,6 +56,42 @@ def test_live_frames_flow_while_a_table_is_built(monkeypatch):
         while show(harness).mode != "melanin":
             harness.sleep(0.01)
     assert len(harness.sent["frames"]) == len(harness.sent["view"])
+
+
+def test_the_mode_changes_across_processes_and_no_frame_is_lost(graph_file, launch, tmp_path):
+    subjects = Path(__file__).with_name("save_subjects.py")
+    graph = graph_file(
+        camera={
+            "type": f"{subjects}:Camera",
+            "colour": COLOUR,
+            "inputs": {"seen": "operator.seen"},
+        },
+        save={
+            "type": "dermoscopy.save",
+            "inputs": {"frames": "camera.frames", "commands": "operator.modes"},
+        },
+        operator={
+            "type": f"{subjects}:Operator",
+            "inputs": {"frames": "save.frames", "view": "save.view"},
+        },
+    )
+    program = launch("run", graph, "--out", "out", "--metrics-port", 0)
+    assert program.wait() == 0, program.output
+    seen = [json.loads(line) for line in (tmp_path / "out/seen.log").read_text().splitlines()]
+    assert [line["seq"] for line in seen] == list(range(len(seen)))
+    assert (seen[0]["mode"], seen[-1]["mode"]) == ("save", "melanin")
+    drawn = {mode: Enhancer(mode).enhance(np.uint8([[COLOUR]])) for mode in ("save", "melanin")}
+    for line in seen:
+        assert line["view"] == drawn[line["mode"]].tolist()
+        assert line["model"] == drawn["save"].tolist()
+        assert line["rendering"] == Enhancer.default().rendering
+
+
+def test_a_table_that_cannot_be_built_costs_no_frame(monkeypatch, caplog):
+    with Harness(Save, run=REPLAY) as harness:
+        monkeypatch.setattr(Enhancer, "prepare", lambda self: np.empty(2**60, np.uint8))
+        assert show(harness, "melanin").mode == "save"
+    assert "keeps its mode" in caplog.text
 
 
 def test_a_command_chooses_only_among_known_modes(tmp_path, caplog):
