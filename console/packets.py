@@ -74,9 +74,7 @@ def _shrink_depth(image: BMode, width: int) -> Pixels:
 
 
 def _sonogram(finding: Sonogram, image: BMode) -> Header:
-    header = finding.model_dump(
-        include={"status", "reason", "lesions", "caveat", "sweep_thickness_mm", "sweep_floor_seen"}
-    )
+    header = finding.model_dump(include={"status", "reason", "lesions", "caveat"})
     if finding.surface is not None:
         header["surface"] = finding.surface.tolist()
     if finding.outlines is not None:

@@ -4,16 +4,12 @@ import csv
 import json
 import re
 import zipfile
-from importlib.resources import files
 
 import pytest
 from playwright.sync_api import expect
 
 from dermaflow.clinic.store import ExamStore
 
-PROFILE = (
-    ["--profile=exams"] if (files("dermaflow.config") / "profiles/exams.yaml").is_file() else []
-)
 LIGHT = {"width": 960, "height": 540, "fps": 6, "dwell_s": 1000}
 NAME = "Test <b>Patient</b> 試験 اختبار"
 NOTE = '=1+1 <img src=x> "Grown", θέρος'
@@ -79,7 +75,7 @@ class Operator:
 @pytest.mark.timeout(400)
 def test_two_lesions_then_a_second_patient_exported_and_replayed(launch, page, tmp_path, dermaflow):
     settings = [f"--set=camera.{key}={value}" for key, value in LIGHT.items()]
-    program = launch("run", *PROFILE, *settings, "--set=probe.fps=3", "--set=console.port=0")
+    program = launch("run", *settings, "--set=probe.fps=3", "--set=console.port=0")
     page.goto(program.until(lambda: re.search(r"http\S+token=\S+", program.output))[0])
     operator, store = Operator(page), ExamStore(tmp_path / "recordings/exams")
 
