@@ -54,7 +54,9 @@ def analyze(
     from dermaflow.runtime.node import printable
 
     def build(ports: dict[type, str], done: frozenset[str]) -> Graph:
-        draft = graphs.adjust(graphs.read_graph(graph), profile, None, pictures)
+        draft = graphs.read_graph(graph)
+        draft.keep_simulators = True
+        graphs.adjust(draft, profile, None, pictures)
         _set_defaults(draft, append=bool(done))
         _read_files(graphs.adjust(draft, None, assignments), ports, paths=paths, done=done)
         return Graph(draft, live=False)
@@ -66,6 +68,11 @@ def analyze(
     files = survey(config, out)
     if not any(path.exists() for path in files):
         raise ValueError(_why_nothing(paths))
+
+    read = {link.output for link in everything.links if link.sender == "files"}
+    for modality, port in {"dermoscopy": "frames", "ultrasound": "scans"}.items():
+        if port not in read and (left_out := [path for path in files if files[path] == modality]):
+            raise ValueError(f"this graph has no nodes for {modality}, which {left_out[0]} needs")
 
     bookmark = Bookmark(out, everything.as_written())
     done, had_errors = bookmark.resume()
@@ -116,15 +123,14 @@ def _read_files(draft: "Draft", ports: dict[type, str], **settings: object) -> N
 
     taken_out = graphs.take_out_live_nodes(draft)
     draft.add("files", {"type": "session.archive", **settings}, "analyze")
+    unclaimed = dict(ports)  # Of two cameras the first gets the pictures, so each is scored once.
     for name, (cls, device) in taken_out.items():
-        if issubclass(cls, Source):
-            kinds = {f"{name}.{port}": output.kind for port, output in cls.ports(Output).items()}
-            graphs.rewire(
-                draft, {feed: ports[kind] for feed, kind in kinds.items() if kind in ports}
-            )
-            device_only = cls.Config.model_fields.keys() - Archive.Config.model_fields.keys()
-            shared = {key: e for key, e in device.settings.items() if key not in device_only}
-            draft.nodes["files"].settings |= shared
+        for port, output in cls.ports(Output).items() if issubclass(cls, Source) else ():
+            if feed := unclaimed.pop(output.kind, None):
+                graphs.rewire(draft, {f"{name}.{port}": feed})
+                device_only = cls.Config.model_fields.keys() - Archive.Config.model_fields.keys()
+                shared = {key: e for key, e in device.settings.items() if key not in device_only}
+                draft.nodes["files"].settings |= shared
 
 
 def _why_nothing(paths: list[Path]) -> str:

@@ -6,9 +6,7 @@ from typing import Any
 
 import xxhash
 
-from dermaflow.nodes.sinks.results import set_aside
-
-UNFINISHED = ".unfinished"
+from dermaflow.nodes.sinks.results import UNFINISHED, set_aside
 
 
 class Bookmark:

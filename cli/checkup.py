@@ -12,13 +12,15 @@ from logging.handlers import BufferingHandler
 from pathlib import Path
 from typing import Literal
 
+from dermaflow.nodes.watching import Watcher
 from dermaflow.protocols import Failure, wire
 from dermaflow.runtime import Harness
 from dermaflow.runtime.draft import Draft, GraphError
 from dermaflow.runtime.graph import Graph, NodeSpec
 from dermaflow.runtime.metrics import DEFAULT_PORT
+from dermaflow.runtime.node import Run
 from dermaflow.runtime.places import free_bytes, nearest_folder
-from dermaflow.runtime.run_folder import base_folder
+from dermaflow.runtime.run_folder import base_folder, run_folder
 
 DEVICE_WAIT_S = 5
 SHARED_MB = 512
@@ -51,7 +53,9 @@ def check_up(draft: Draft, out: Path) -> Iterator[Check]:
     for folder in dict.fromkeys(nearest_folder(place) for place in places if place):
         yield _disk(folder)
     for spec in graph.nodes.values():
-        if spec.is_source:
+        if issubclass(spec.cls, Watcher):
+            yield Check("ok", spec.name, f"will watch {spec.settings['path']}")
+        elif spec.is_source:
             yield _device(spec)
         elif address := spec.cls.listens_on(spec.config):
             chosen = "port" in spec.settings
@@ -104,7 +108,10 @@ def _disk(folder: Path) -> Check:
 
 def _starts(spec: NodeSpec) -> Check:
     try:
-        with Harness(spec.cls, **spec.settings) as harness:
+        with (
+            run_folder() as folder,
+            Harness(spec.cls, Run(folder, folder=folder), **spec.settings) as harness,
+        ):
             model = harness.facts.get("model")
     except Exception as error:
         fix = f"see `dermaflow nodes {spec.type_name}`, or install dermaflow again"

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from rich.progress import track
 
-from dermaflow.cli.bookmark import UNFINISHED
 from dermaflow.nodes.sinks.pictures import new_picture
+from dermaflow.nodes.sinks.results import UNFINISHED
 
 MOST_IN_BATCH = 64
 

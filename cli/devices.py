@@ -83,7 +83,7 @@ def _starter_profile(cameras: list[Camera]) -> str:
             "    type: camera.opencv",
             *(f"    {key}: {json.dumps(value)}" for key, value in settings.items()),
             "    # mm_per_pixel: 0.01  # From a picture of a ruler. Without it, no diameters.",
-            "  probe: null  # Or a scanner: `dermaflow nodes` lists the ultrasound types.",
+            "  probe: remove-simulator  # Or a scanner: `dermaflow nodes` lists the types.",
             "",
         ]
     )

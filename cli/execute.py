@@ -1,10 +1,13 @@
 """Runs a graph in a terminal: the status while it runs, and the summary after."""
 
 import os
-from contextlib import ExitStack
+import sys
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from datetime import datetime
+from io import FileIO, TextIOWrapper
 from pathlib import Path
+from typing import Any
 
 from dermaflow.cli.json_log import JsonLog
 from dermaflow.cli.status import StatusDisplay
@@ -23,6 +26,18 @@ class Outcome:
     errors: int
 
 
+class _Forgiving(FileIO):
+    """Standard output. A closed terminal or pipe must not keep the graph from draining."""
+
+    def __init__(self, descriptor: int) -> None:
+        super().__init__(descriptor, "w", closefd=False)
+
+    def write(self, data: Any, /) -> int:
+        with suppress(OSError):
+            return super().write(data)
+        return len(data)
+
+
 def default_out() -> Path:
     return recordings_folder() / f"{datetime.now():%Y-%m-%d-%H%M%S}-{os.getpid()}"
 
@@ -39,6 +54,9 @@ def execute(
 ) -> Outcome:
     """With `rebuild`, the graph answers `swap` and `tap`."""
     out = out or default_out()
+    sys.stdout = TextIOWrapper(
+        _Forgiving(sys.stdout.fileno()), sys.stdout.encoding, "replace", write_through=True
+    )
     with supervised(graph, out) as supervisor, ExitStack() as stack:
         display = (
             JsonLog(supervisor) if json_log else stack.enter_context(StatusDisplay(supervisor))

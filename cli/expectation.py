@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -23,17 +24,24 @@ class Tolerance:
 
 
 def read_results(path: Path) -> Results:
+    """Each frame's line and, from the file beside them, each lesion's last verdict."""
     path = path / "results.jsonl" if path.is_dir() else path
-    results = {}
-    with path.open("rb") as file:
-        for number, text in enumerate(file, 1):
-            if text.strip():
-                try:
-                    line = json.loads(text)
-                    results[tuple(line[name] for name in KEY)] = line
-                except (ValueError, KeyError, TypeError):
-                    raise ValueError(f"{path}:{number}: this is no line of results") from None
+    results = {tuple(line.get(name) for name in KEY): line for line in _lines(path)}
+    if (verdicts := path.with_name("verdicts.jsonl")).exists():
+        for line in _lines(verdicts):
+            results[f"exam {line['exam']} lesion", None, line["lesion"]] = line
     return results
+
+
+def _lines(path: Path) -> Iterator[dict[str, Any]]:
+    for number, text in enumerate(path.read_bytes().splitlines(), 1):
+        with suppress(ValueError):
+            if not text.strip():
+                continue
+            if isinstance(line := json.loads(text), dict) and line.keys() >= {"source", "seq"}:
+                yield line
+                continue
+        raise ValueError(f"{path}:{number}: this is no line of results")
 
 
 def compare(expected: Results, found: Results, tolerance: Tolerance) -> tuple[bool, str]:

@@ -1,7 +1,8 @@
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Exit, Option, echo
+from typer import Argument, BadParameter, Exit, Option, echo
 
 from dermaflow.cli import options
 
@@ -49,6 +50,9 @@ def replay(
     dermaflow replay exam.h5 --speed max --expect before --set detector.model=my-model
     dermaflow replay exam.h5 --from 10 --to 20 --loop --stream probe.scans
     """
+    if speed != "max" and not re.fullmatch(r"(?=.*[1-9])\d*\.?\d+", speed):
+        raise BadParameter("give a number such as 0.5 or 4, or max", param_hint="--speed")
+
     from dermaflow.runtime.forkserver import start_server
 
     start_server()
@@ -64,6 +68,8 @@ def replay(
     with Session(session) as recorded:
         recorded.select(stream)
         manifest = recorded.manifest
+        if not graph and any(event.text.startswith("swapped") for event in recorded.events):
+            echo("Nodes were swapped during this recording. The replay keeps the first ones.")
         if missing := recorded.missing_parts:
             raise ValueError(
                 f"{session} lacks its part {missing[0]}. Put the parts in one folder or, if one is "

@@ -44,6 +44,9 @@ def run(
     dermaflow run --profile usb --record exam.h5
     dermaflow run --profile folder --set camera.path=photos --set camera.fps=5
     """
+    if record and record.exists():
+        raise ValueError(f"{record} exists, and a recording is never overwritten")
+
     from dermaflow.runtime.forkserver import start_server
 
     start_server()

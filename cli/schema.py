@@ -33,6 +33,7 @@ def schema(
 
 
 def _graph_schema(types: dict[str, Any]) -> dict[str, Any]:
+    from dermaflow.runtime.draft import REMOVE_SIMULATOR
     from dermaflow.runtime.hosts import HostEntry
 
     feeds = {"type": ["string", "array", "null"], "items": {"type": "string"}}
@@ -51,7 +52,8 @@ def _graph_schema(types: dict[str, Any]) -> dict[str, Any]:
         named = {"type": "object", "properties": {"type": {"const": name}}, "required": ["type"]}
         cases.append({"if": named, "then": settings})
     type_name = {"anyOf": [{"enum": list(types)}, {"type": "string", "pattern": r"\.py:\w+$"}]}
-    node = {"type": ["object", "null"], "properties": {"type": type_name}, "allOf": cases}
+    body = {"type": "object", "properties": {"type": type_name}, "allOf": cases}
+    node = {"anyOf": [body, {"enum": [None, REMOVE_SIMULATOR]}]}
     top = {
         "nodes": {"type": "object", "additionalProperties": node},
         "hosts": {"type": "object", "additionalProperties": HostEntry.model_json_schema()},

@@ -4,7 +4,7 @@ from collections import deque
 from pathlib import Path
 
 from dermaflow.imaging.files import PICTURE_SUFFIXES
-from dermaflow.protocols import Frame, Scan
+from dermaflow.protocols import Frame, Origin, Scan
 
 RECENT_NS = 10**9
 MOST_FRAMES = 6
@@ -25,7 +25,7 @@ class Shutter:
     def see_frame(self, frame: Frame) -> None:
         if frame.origin.time_ns < self._since_ns:
             return
-        if _is_photo(frame):
+        if is_photo(frame.origin):
             self._frames.clear()
         self._forget_before(frame.origin.time_ns - RECENT_NS)
         # An older frame that is no better can never again be the best, so merit falls along the
@@ -42,7 +42,7 @@ class Shutter:
 
     def take_frame(self, now_ns: int) -> Frame | None:
         """The sharpest fit frame of the last second or, if none was fit, the sharpest of them."""
-        if not (self._frames and _is_photo(self._frames[0])):
+        if not (self._frames and is_photo(self._frames[0].origin)):
             self._forget_before(now_ns - RECENT_NS)
         # It leaves the queue, so that a retake is never the same picture.
         return self._frames.popleft() if self._frames else None
@@ -57,9 +57,9 @@ class Shutter:
             self._frames.popleft()
 
 
-def _is_photo(frame: Frame) -> bool:
+def is_photo(origin: Origin) -> bool:
     """A photo is no moment in a stream: it stands until the next one, or the next lesion."""
-    return Path(frame.origin.file or "").suffix.lower() in PICTURE_SUFFIXES
+    return Path(origin.file or "").suffix.lower() in PICTURE_SUFFIXES
 
 
 def _merit(frame: Frame) -> tuple[bool, float]:

@@ -2,6 +2,7 @@
 
 from collections import deque
 
+from dermaflow.clinic.shutter import is_photo
 from dermaflow.clinic.verdict import band_of, mean_scores
 from dermaflow.protocols import Detection
 from dermaflow.protocols.dermoscopy import Box
@@ -29,7 +30,7 @@ class SteadyReader:
         origin, last = finding.origin, self._window[-1] if self._window else None
         away_ns = abs(origin.time_ns - last.origin.time_ns) if last else 0
         if not finding.probabilities:
-            if self._shown and away_ns < SETTLING_NS:
+            if self._shown and away_ns < SETTLING_NS and not is_photo(origin):
                 return self._shown.model_copy(update={"origin": origin})
             self.reset()
             return LiveReading(origin=origin, status=finding.status, reason=finding.reason)
@@ -38,7 +39,9 @@ class SteadyReader:
         self._window.append(finding)
         while origin.time_ns - self._window[0].origin.time_ns > WINDOW_NS:
             self._window.popleft()
-        if origin.time_ns - self._window[0].origin.time_ns < SETTLING_NS and not self._shown:
+        settling = origin.time_ns - self._window[0].origin.time_ns < SETTLING_NS
+        # With a photo, or frames this far apart, there is nothing to wait for.
+        if settling and not (self._shown or is_photo(origin) or away_ns > WINDOW_NS):
             return LiveReading(origin=origin, status="uncertain", reason="Hold steady.")
         refer, scores = self._answer(), mean_scores(self._window)
         doubts = [each.reason for each in self._window if each.status == "uncertain"]

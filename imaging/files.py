@@ -18,7 +18,7 @@ VIDEO_SUFFIXES = frozenset(
 # What Windows, macOS, Office and network drives leave behind. Hidden files count too.
 _STRAY = re.compile(
     r"\..*|~\$.*|(eh)?thumbs\.db|desktop\.ini|icon\r|__macosx|@eadir|\$recycle\.bin"
-    r"|system volume information|.*zone\.identifier",
+    r"|lost\+found|system volume information|.*zone\.identifier",
     re.IGNORECASE | re.DOTALL,
 )
 
@@ -48,7 +48,9 @@ def _walk(folder: Path, suffixes: Collection[str] | None, visited: set[Path]) ->
     for path in sorted(folder.iterdir(), key=natural_order):
         if _STRAY.fullmatch(path.name):
             continue
-        if path.is_dir():
+        if path.is_dir() and not os.access(path, os.R_OK | os.X_OK):
+            yield path  # So that reading it reports it, and the rest go on.
+        elif path.is_dir():
             yield from _walk(path, suffixes, visited)
         elif suffixes is None or path.suffix.lower() in suffixes:
             yield path

@@ -25,6 +25,8 @@ Stamp = tuple[tuple[int, int], ...]
 @dataclass
 class Export:
     stamp: Stamp
+    seen_ns: int
+    """When it first appeared. That is its capture time, or it could land on the next lesion."""
     done: bool = False
     changed: float = field(default_factory=time.monotonic)
     problem: Exception | None = None
@@ -65,9 +67,10 @@ class Watcher(Source):
 
     def start(self) -> None:
         self._reachable = True
-        old = self._survey()
+        self._frames = 0
+        old, now_ns = self._survey(), self.host.run.now_ns()
         self.describe(earlier_files=len(old))
-        self._exports = {path: Export(old[path], done=not self.config.existing) for path in old}
+        self._exports = {path: Export(old[path], now_ns, not self.config.existing) for path in old}
         if old and not self.config.existing:
             self.log.warning("passing over %d earlier files; `existing` would read them", len(old))
 
@@ -76,7 +79,10 @@ class Watcher(Source):
             for path, stamp in self._survey().items():
                 export = self._exports.get(path)
                 if export is None or export.stamp != stamp:
-                    self._exports[path] = Export(stamp)
+                    seen_ns = (
+                        export.seen_ns if export and not export.done else self.host.run.now_ns()
+                    )
+                    self._exports[path] = Export(stamp, seen_ns)
                 elif not export.done:
                     self._consider(path, export)
             self.sleep(POLL_S)
@@ -113,7 +119,11 @@ class Watcher(Source):
                 export.problem = error
         if export.done or quiet_s >= self.config.give_up_s:
             export.done = True
-            self.fail(self.origin(path), export.problem)
+            self.fail(self._origin(path, export), export.problem)
+
+    def _origin(self, path: Path, export: Export) -> Origin:
+        self._frames += 1  # A nanosecond each keeps a file's frames in order.
+        return self.origin(path).model_copy(update={"time_ns": export.seen_ns + self._frames})
 
     def _play(self, path: Path, export: Export) -> None:
         """Reads the file to its end before sending any of it."""
@@ -125,7 +135,7 @@ class Watcher(Source):
         [port] = self.outputs(self.config)
         ticks = self.pace(self.config.fps)
         next(ticks)
-        for message in self.read(path, partial(self.origin, path)):
+        for message in self.read(path, partial(self._origin, path, export)):
             self.host.send(port, message)
             next(ticks)
 

@@ -36,6 +36,8 @@ class Tally(ctypes.Structure):
     sent: int
     shed: int
     depth: int
+    last_essential: int
+    """The number of the newest message that must not be dropped."""
     # Written by the reader.
     position: int
     received: int
@@ -86,11 +88,19 @@ class Outlet:
     def idle(self) -> bool:
         return self.finished or not (self._waiting or self._in_flight)
 
+    @property
+    def owed(self) -> int:
+        """How many messages are unacknowledged that this link promises not to drop."""
+        queued = (*self._in_flight, *self._waiting)
+        return sum(parcel.essential or self._delivery != "latest" for parcel in queued)
+
     def offer(self, parcel: Parcel) -> None:
         """Sends, queues or drops the parcel. It never waits."""
         self._tally.sent = parcel.seq
         if self.finished:
             return
+        if parcel.essential and not parcel.mark:
+            self._tally.last_essential = parcel.seq
         if self._delivery == "latest" and not parcel.essential:
             droppable = [waiting for waiting in self._waiting if not waiting.essential]
             if len(droppable) >= self._keep:

@@ -2,7 +2,6 @@
 
 import difflib
 import importlib
-import importlib.util
 import pkgutil
 import sys
 from collections.abc import Iterable
@@ -37,11 +36,11 @@ def is_built_in(name: str) -> bool:
     return name in _module_names()
 
 
-def find_type(name: str) -> type[Node]:
+def find_type(name: str, code: bytes | None = None) -> type[Node]:
     """The class for a built-in `family.kind`, another package's entry point or `file.py:Class`."""
     if is_file_type(name):
         file, _, class_name = name.rpartition(":")
-        classes = _node_classes(_load_file(Path(file), code_version(name)))
+        classes = _node_classes(_load_file(Path(file), code or read_code(name) or b""))
         if class_name not in classes:
             raise ValueError(unknown("node class", class_name, classes))
         return classes[class_name]
@@ -58,10 +57,13 @@ def find_type(name: str) -> type[Node]:
     raise ValueError(unknown("node type", name, [*built_in_types(), *installed]))
 
 
-def code_version(name: str) -> int:
-    """Changes when the file of a `file.py:Class` does."""
-    file = Path(name.rpartition(":")[0])
-    return file.stat().st_mtime_ns if is_file_type(name) and file.is_file() else 0
+def read_code(name: str) -> bytes | None:
+    """The file of a `file.py:Class` as it is now, so that a restart or a rollback runs the same."""
+    if not is_file_type(name):
+        return None
+    if not (file := Path(name.rpartition(":")[0])).is_file():
+        raise ValueError(f"there is no file {file}")
+    return file.read_bytes()
 
 
 def known_types() -> dict[str, type[Node]]:
@@ -109,14 +111,12 @@ def _node_classes(module: ModuleType) -> dict[str, type[Node]]:
 
 
 @cache
-def _load_file(file: Path, version: int) -> ModuleType:
-    spec = importlib.util.spec_from_file_location(f"dermaflow_plugin_{file.stem}", file)
-    if not file.is_file() or spec is None:
-        raise ValueError(f"there is no file {file}")
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+def _load_file(file: Path, code: bytes) -> ModuleType:
+    module = ModuleType(f"dermaflow_plugin_{file.stem}")
+    module.__file__, sys.modules[module.__name__] = str(file), module
+    sys.path.append(str(file.parent))  # For the modules beside it.
     try:
-        # Not by the loader, whose cache takes two edits within a second for the same file.
-        exec(compile(file.read_bytes(), file, "exec"), vars(module))
+        exec(compile(code, file, "exec"), vars(module))
     except Exception as error:
         raise ValueError(f"{file} cannot be imported: {type(error).__name__}: {error}") from error
     return module

@@ -12,10 +12,11 @@ from typing import Any, Self
 
 import yaml
 
-from dermaflow.runtime.catalog import unknown
+from dermaflow.runtime.catalog import find_type, is_built_in, unknown
 
 MOST_BYTES = 1 << 20
 MOST_DEPTH = 16
+REMOVE_SIMULATOR = "remove-simulator"
 NODE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
 
 
@@ -44,7 +45,6 @@ class NodeDraft:
     type: Entry | None = None
     inputs: dict[str, Entry] = field(default_factory=dict)
     settings: dict[str, Entry] = field(default_factory=dict)
-    from_profile: bool = False
 
     def put(self, key: str, entry: Entry) -> None:
         if key != "type":
@@ -61,6 +61,8 @@ class Draft:
     removed: set[str] = field(default_factory=set)
     """Nodes that were taken out. Whatever cannot run without them goes too."""
     hosts: Entry | None = None
+    keep_simulators: bool = False
+    """For when every source is about to be replaced, and its branch is still wanted."""
 
     @classmethod
     def read(cls, file: Path) -> Self:
@@ -114,6 +116,20 @@ class Draft:
             case _:
                 raise GraphError(f"{where}: give a setting this deep as {{key: value}}")
 
+    def _remove_by(self, name: str, word: str, where: str) -> None:
+        if word == REMOVE_SIMULATOR:
+            kind = self.nodes[name].type if name in self.nodes else None
+            simulated = kind and is_built_in(str(kind.value)) and find_type(kind.value).simulated
+            if simulated and not self.keep_simulators:
+                self.remove(name)
+        elif word.lower() not in ("null", "~"):
+            problem = f"give its settings or, to take it out, null or {REMOVE_SIMULATOR}"
+            raise GraphError(f"{where}: nodes.{name}: {problem}")
+        elif name in self.nodes or name in self.removed:
+            self.remove(name)
+        else:
+            raise GraphError(f"{where}: nodes.{name}: {unknown('node', name, self.nodes)}")
+
     def _overlay(self, file: Path, *, is_profile: bool) -> None:
         document = _Document(file)
         top = document.top()
@@ -123,17 +139,14 @@ class Draft:
             where = document.where(body)
             if not NODE_NAME.fullmatch(name):
                 raise GraphError(f"{where}: nodes.{name}: a name is letters, digits, _ and -")
-            if body.tag == "tag:yaml.org,2002:null" and is_profile:
-                # A camera's profile that takes out the simulated probe must spare a real one.
-                if not (name in self.nodes and self.nodes[name].from_profile):
-                    self.remove(name)
+            if is_profile and isinstance(body, yaml.ScalarNode):
+                self._remove_by(name, body.value, where)
                 continue
             keys = dict(document.items(body, f"nodes.{name}"))
             node = self.nodes.setdefault(name, NodeDraft(where))
             self.removed.discard(name)
             if "type" in keys:
                 node.settings.clear()
-                node.from_profile = is_profile
                 node.put("type", document.entry(keys.pop("type")))
             if "inputs" in keys:
                 feeds = document.items(keys.pop("inputs"), f"nodes.{name}.inputs")

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from dermaflow.protocols import Message
 from dermaflow.protocols.links import Delivery
-from dermaflow.runtime.catalog import code_version, find_type, is_file_type, unknown
+from dermaflow.runtime.catalog import find_type, is_file_type, read_code, unknown
 from dermaflow.runtime.draft import Draft, Entry, GraphError, NodeDraft
 from dermaflow.runtime.node import Feed, Node, SettingError, Settings, Source
 from dermaflow.runtime.ports import Control, Output
@@ -27,10 +27,10 @@ class NodeSpec:
     """The plain values that `config` is made from."""
     outputs: dict[str, type[Message]]
     draft: NodeDraft
-    code_version: int
+    code: bytes | None
 
     def differs(self, other: "NodeSpec") -> bool:
-        essence = attrgetter("type_name", "settings", "code_version")
+        essence = attrgetter("type_name", "settings", "code")
         return bool(essence(self) != essence(other))
 
     @property
@@ -96,13 +96,13 @@ class Graph:
         live_only = [name for name, spec in self.nodes.items() if spec.cls.live_only]
         return {"nodes": nodes, "live_only": live_only, "removed": sorted(self._removed)}
 
-    def message_makers(self) -> list[str]:
-        """The types whose modules define messages of their own, which any reader may meet."""
-        return [
-            spec.type_name
-            for spec in self.nodes.values()
+    def message_makers(self) -> dict[str, bytes | None]:
+        """Each type, with its code, that defines messages which any reader may meet."""
+        return {
+            spec.type_name: spec.code
+            for spec in self.whole.nodes.values()
             if any(not kind.__module__.startswith("dermaflow.") for kind in spec.outputs.values())
-        ]
+        }
 
     def _refuse_faults(self) -> None:
         if self._faults:
@@ -111,7 +111,8 @@ class Graph:
     def _resolve(self, name: str, draft: NodeDraft) -> NodeSpec | None:
         try:
             type_name = type_of(draft)
-            cls = find_type(type_name)
+            code = read_code(type_name)
+            cls = find_type(type_name, code)
         except ValueError as error:
             self._faults.append(_fault(name, draft, "type", str(error)))
             return None
@@ -126,7 +127,7 @@ class Graph:
                 settings,
                 cls.outputs(config),
                 draft,
-                code_version(type_name),
+                code,
             )
         except SettingError as error:
             self._faults.append(_fault(name, draft, error.key, error.problem))

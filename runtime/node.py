@@ -1,6 +1,7 @@
 """What a node's author writes against."""
 
 import ctypes
+import json
 import logging
 import os
 import time
@@ -65,6 +66,17 @@ class Run:
     @property
     def journal(self) -> Path | None:
         return self.folder and self.folder / "journal"
+
+    def set_graph(self, graph: dict[str, Any]) -> None:
+        if self.folder:
+            (nascent := self.folder / "graph.nascent").write_text(json.dumps(graph))
+            nascent.replace(self.folder / "graph")
+
+    def graph_now(self) -> dict[str, Any]:
+        """`graph`, with any swaps that have been made since the start."""
+        if self.folder and (swapped := self.folder / "graph").exists():
+            return dict(json.loads(swapped.read_text()))
+        return self.graph
 
     def now_ns(self) -> int:
         """Wall-clock time that keeps its pace when the system clock is set."""
@@ -192,13 +204,13 @@ class Node:
     def remember(self, state: Record) -> None:
         """Keeps a small state, without arrays, for `recall` after a restart in the same run."""
         if folder := self.host.run.folder:
-            nascent = folder / f"{self.host.name}.nascent"
+            nascent = folder / f"memory-{self.host.name}.nascent"
             nascent.write_text(state.model_dump_json(), encoding="utf-8")
             nascent.replace(nascent.with_suffix(".json"))
 
     def recall(self, kind: type[R]) -> R | None:
         folder = self.host.run.folder
-        if folder and (path := folder / f"{self.host.name}.json").exists():
+        if folder and (path := folder / f"memory-{self.host.name}.json").exists():
             return kind.model_validate_json(path.read_bytes())
         return None
 

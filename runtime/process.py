@@ -15,7 +15,6 @@ from threadpoolctl import threadpool_limits
 
 from dermaflow.protocols.messages import Event
 from dermaflow.runtime.board import Board
-from dermaflow.runtime.catalog import find_type
 from dermaflow.runtime.forkserver import THREAD_VARIABLES, start_server
 from dermaflow.runtime.harness import Harness
 from dermaflow.runtime.journal import Journal, JournalHandler
@@ -76,7 +75,7 @@ def _main(plan: Plan, rehearsal: bool) -> NoReturn:
 
 
 def _rehearse(plan: Plan) -> None:
-    harness = Harness(find_type(plan.type), plan.run, **plan.settings)
+    harness = Harness(plan.load(), plan.run, **plan.settings)
     harness.name, harness.restarts = plan.name, 1
     with harness:
         pass

@@ -9,18 +9,21 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 PREFIX = "dermaflow-"
+MOST_BASE_BYTES = 65
 
 
 def base_folder() -> Path:
     """Memory-backed where the system has such a place; short, as a socket's path must be."""
     default = "/dev/shm" if Path("/dev/shm").is_dir() else tempfile.gettempdir()
-    return Path(os.environ.get("DERMAFLOW_RUN_DIR", default))
+    return Path(os.environ.get("DERMAFLOW_RUN_DIR", default)).absolute()
 
 
 @contextmanager
 def run_folder() -> Iterator[Path]:
     """A new folder, locked while in use. Those that killed supervisors left are swept first."""
     base = base_folder()
+    if len(os.fsencode(base)) > MOST_BASE_BYTES:
+        raise ValueError(f"{base} is too long for a socket's path: set a shorter DERMAFLOW_RUN_DIR")
     for abandoned in base.glob(f"{PREFIX}*/board"):
         with suppress(OSError), _locked(abandoned.parent):
             shutil.rmtree(abandoned.parent)

@@ -63,7 +63,7 @@ class Supervisor:
         self._refused: list[Member] = []
         self.alarms: list[Event] = []
         self._next_alarm = [0.0] * len(self.links)
-        self._shed = [0] * len(self.links)
+        self._lost = [0] * len(self.links)
 
     @property
     def succeeded(self) -> bool:
@@ -112,7 +112,8 @@ class Supervisor:
     def plan(self, spec: NodeSpec) -> Plan:
         return Plan(
             name=spec.name,
-            type=spec.type_name,
+            type_name=spec.type_name,
+            code=spec.code,
             settings=spec.settings,
             threads=spec.config.threads,
             message_makers=self.graph.message_makers(),
@@ -121,10 +122,11 @@ class Supervisor:
         )
 
     def relaunch(self, member: Member) -> None:
-        self._holds.reclaim(member.number)
+        self._reclaim(member)
         self._launch(member)
 
-    def note_swap(self, member: Member) -> None:
+    def note_swap(self, member: Member, graph: Graph) -> None:
+        self.run.set_graph(graph.whole.as_written())
         settings = member.spec.config.model_dump(mode="json", exclude_unset=True)
         facts: dict[str, JsonValue] = {"type": member.spec.type_name, "settings": settings}
         self._say(member, "warning", f"swapped: now {member.spec.type_name}", facts)
@@ -199,9 +201,18 @@ class Supervisor:
             return None
         return self._retire(member, "failed")
 
+    def _reclaim(self, member: Member) -> None:
+        self._holds.reclaim(member.number)
+        for link, tally in self.links:
+            if link.sender == member.spec.name and not tally.reader_gone:
+                if tally.last_essential > tally.position:
+                    text = f"stopped before {link.reader} had all its captures and commands"
+                    self._say(member, "alarm", text)
+                tally.last_essential = 0
+
     def _retire(self, member: Member, outcome: State) -> None:
         member.outcome = outcome
-        self._holds.reclaim(member.number)
+        self._reclaim(member)
         for link, tally in self.links:
             tally.reader_gone |= link.reader == member.spec.name
             tally.sender_gone |= link.sender == member.spec.name
@@ -221,10 +232,12 @@ class Supervisor:
         now = time.monotonic()
         for number, (link, tally) in enumerate(self.links):
             due = now >= self._next_alarm[number]
-            if link.delivery == "buffered" and tally.shed > self._shed[number] and due:
-                self._shed[number], self._next_alarm[number] = tally.shed, now + REPEAT_AFTER_S
+            keeps_all = link.delivery == "buffered" and not link.control
+            if keeps_all and tally.dropped > self._lost[number] and due:
+                self._lost[number], self._next_alarm[number] = tally.dropped, now + REPEAT_AFTER_S
                 reader = self._member(link.reader)
-                text = f"cannot keep up, and has lost {tally.shed} messages of {link.stream}"
+                text = f"has lost {tally.dropped} messages of {link.stream}"
+                text += ", as it cannot keep up" if tally.shed else ""
                 self._say(reader, "alarm", text)
 
     def _say(

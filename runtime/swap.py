@@ -62,15 +62,19 @@ class Swapper:
             changed = self._changed(graph, request.name)
         except (ValueError, OSError) as error:
             return Reply(status=2, text=f"{error}\nNothing was changed.")
-        lines = []
-        for member in changed:
+        before = [member.spec for member in changed]
+        for done, member in enumerate(changed):
             name = member.spec.name
             if problem := (yield from self._replace(member, graph.nodes[name])):
-                lines.append(f"{name} is as it was, since its replacement failed: {problem}")
-                return Reply(status=1, text="\n".join(lines))
-            self._supervisor.note_swap(member)
-            lines.append(f"{name} is now {member.spec.type_name}")
+                for earlier, old in zip(changed[:done], before, strict=False):
+                    yield from self._hand_over(earlier, old)
+                    earlier.in_swap = False
+                text = f"The new {name} failed, so every node is as it was: {problem}"
+                return Reply(status=1, text=text)
         self._granted.append(request)
+        for member in changed:
+            self._supervisor.note_swap(member, graph)
+        lines = [f"{member.spec.name} is now {member.spec.type_name}" for member in changed]
         return Reply(text="\n".join(lines) or "Nothing has changed.")
 
     def _changed(self, graph: Graph, named: str | None) -> list[Member]:

@@ -20,7 +20,7 @@ from dermaflow.runtime.board import STATUSES, Board
 from dermaflow.runtime.catalog import find_type
 from dermaflow.runtime.dispatch import Dispatcher, Stop
 from dermaflow.runtime.journal import Journal
-from dermaflow.runtime.node import Run, Source
+from dermaflow.runtime.node import Node, Run, Source
 from dermaflow.runtime.wiring import Feeder, Topology, Wiring
 
 TICK_S = 0.25
@@ -37,12 +37,19 @@ class Plan:
     """All that a process needs to know to run its node."""
 
     name: str
-    type: str
+    type_name: str
+    code: bytes | None
     settings: dict[str, Any]
     threads: int
-    message_makers: list[str]
+    message_makers: dict[str, bytes | None]
     topology: Topology
     run: Run
+
+    def load(self) -> type[Node]:
+        for maker, code in self.message_makers.items():
+            if maker != self.type_name:
+                find_type(maker, code)
+        return find_type(self.type_name, self.code)
 
 
 class Worker:
@@ -59,9 +66,7 @@ class Worker:
         self._wiring = Wiring(plan.name, plan.topology, board.tallies)
         self.senders = {feeder.link.stream: feeder.link.kind for feeder in self._wiring.feeders}
         self.restarts = self._wiring.pool.life
-        for maker in plan.message_makers:
-            find_type(maker)
-        cls = find_type(plan.type)
+        cls = plan.load()
         self._node = cls(cls.Config(**plan.settings), self)
         self._dispatcher = Dispatcher(self._node)
         self._data = [feeder for feeder in self._wiring.feeders if not feeder.link.control]

@@ -10,6 +10,7 @@ from typing import Literal
 import numpy as np
 
 from dermaflow.protocols import Command, Detection, Frame, Message
+from dermaflow.protocols.messages import Subject
 from dermaflow.runtime import Control, Input, Join, Node, Output, SettingError, Settings, Source
 
 
@@ -24,6 +25,7 @@ class Counter(Source):
         count: int = 50
         fps: float = 200
         side: int = 256
+        captures: bool = False
 
     frames = Output(Frame)
     turns = Control(Turn)
@@ -32,6 +34,9 @@ class Counter(Source):
     def acquire(self):
         for _, _ in zip(range(self.config.count), self.pace(self.config.fps), strict=False):
             origin = self.origin()
+            if self.config.captures:
+                subject = Subject(exam="20270101-000000-000000", lesion=1, capture=origin.seq + 1)
+                origin = origin.model_copy(update={"subject": subject})
             pixels = self.frames.borrow((self.config.side, self.config.side, 3))
             pixels[:] = origin.seq % 256
             self.frames.send(Frame(origin=origin, pixels=pixels, mm_per_pixel=self.level))

@@ -3,7 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from dermaflow.imaging.ultrasound.drawing import Canvas, ColourMap
+from dermaflow.imaging.ultrasound import ColourMap
+from dermaflow.imaging.ultrasound.drawing import Canvas
 from dermaflow.protocols.ultrasound import BMode, MeasuredLesion, Sonogram
 
 

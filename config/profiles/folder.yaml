@@ -3,4 +3,4 @@
 nodes:
   camera:
     type: camera.folder
-  probe: null  # No simulated ultrasound beside real pictures.
+  probe: remove-simulator

@@ -5,4 +5,4 @@ nodes:
   camera:
     type: camera.opencv
     stall_s: 4  # Wi-Fi pauses for longer than a cable does.
-  probe: null  # No simulated ultrasound beside real pictures.
+  probe: remove-simulator

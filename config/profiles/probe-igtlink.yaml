@@ -4,4 +4,4 @@ nodes:
   probe:
     type: ultrasound.igtlink
     port: 18944
-  camera: null  # No simulated pictures beside real ultrasound.
+  camera: remove-simulator

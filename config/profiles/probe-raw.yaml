@@ -14,4 +14,4 @@ nodes:
     # sampling_mhz: 200
     # line_mm: 0.033
     # sound_speed_m_s: 1580
-  camera: null  # No simulated pictures beside real ultrasound.
+  camera: remove-simulator

@@ -10,4 +10,4 @@ nodes:
     # Nothing is measured in millimetres until these are given:
     # sampling_mhz: 200
     # line_mm: 0.033
-  camera: null  # No simulated pictures beside real ultrasound.
+  camera: remove-simulator

@@ -3,4 +3,4 @@
 nodes:
   probe:
     type: ultrasound.watch
-  camera: null  # No simulated pictures beside real ultrasound.
+  camera: remove-simulator

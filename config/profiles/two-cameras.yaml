@@ -14,4 +14,4 @@ nodes:
     inputs: {frames: save2.frames}
   results:
     inputs: {findings: [detector.findings, detector2.findings, sonogram.findings]}
-  probe: null  # No simulated ultrasound beside real pictures.
+  probe: remove-simulator

@@ -7,4 +7,4 @@ nodes:
     width: 1920
     height: 1080
     fps: 30
-  probe: null  # No simulated ultrasound beside real pictures.
+  probe: remove-simulator

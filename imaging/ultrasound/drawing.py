@@ -1,6 +1,6 @@
 """Draws a B-mode picture at its true proportions, with a scale bar and what was found in it."""
 
-from typing import Literal, cast
+from typing import cast
 
 import cv2
 import numpy as np
@@ -8,9 +8,8 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from dermaflow.imaging.drawing import AMBER, WHITE, Colour, label, label_height
+from dermaflow.imaging.ultrasound import ColourMap
 from dermaflow.imaging.ultrasound.echoes import Grey
-
-ColourMap = Literal["grey", "skin", "hot", "viridis"]
 
 LONG_SIDE = 1024
 CYAN, MAGENTA = (80, 220, 255), (255, 70, 160)

@@ -128,7 +128,7 @@ class Keeper(Node):
             streams = self.host.senders | {AMENDED: ExamState.__name__}
             news = Journal(run.journal).news if run.journal else list
             self._files[exam] = ExamFile(
-                ExamStore(self.config.folder), exam, streams, run.graph, news
+                ExamStore(self.config.folder), exam, streams, run.graph_now(), news
             )
         return self._files[exam]
 

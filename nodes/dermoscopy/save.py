@@ -50,7 +50,7 @@ class Save(Node):
 
     config: Config
 
-    frames = Input(Frame, delivery="latest")
+    frames = Input(Frame, delivery="latest", keep=4)
     commands = Control(SetMode)
     out = Output(EnhancedFrame, name="frames")
     view = Output(EnhancedFrame)

@@ -76,6 +76,8 @@ class Sender(Node):
         while time.monotonic() < deadline and not all(end.idle for end, _ in self._links.values()):
             self._router.poll(20)
             self._hear()
+        if owed := sum(end.owed for end, _ in self._links.values()):
+            self.log.critical("%d messages never reached another host, and are lost", owed)
 
     def _hear(self) -> None:
         for name, reply in waiting_at(self._router):

@@ -1,6 +1,9 @@
+import ctypes
 import os
 import shutil
+import signal
 import subprocess
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -11,6 +14,8 @@ from dermaflow.protocols import Message
 from dermaflow.protocols.parcels import Header, pack_inline, unpack_inline
 from dermaflow.runtime import Feed, Input, Node, SettingError, Settings
 from dermaflow.runtime.catalog import unknown
+
+PR_SET_PDEATHSIG = 1
 
 
 class Program(Node):
@@ -55,6 +60,7 @@ class Program(Node):
             cwd=self.config.folder,
             env=os.environ | {"DERMAFLOW_ENDPOINT": endpoint},
             stdin=subprocess.PIPE,  # It closes if this process is killed.
+            preexec_fn=_tie_to_parent,
         )
         self._await(zmq.POLLOUT)
 
@@ -80,3 +86,10 @@ class Program(Node):
             if (status := self._program.poll()) is not None:
                 # Not an error in one message: the node is to be restarted, and the program with it.
                 raise SystemExit(f"the program exited with status {status}")
+
+
+def _tie_to_parent() -> None:
+    """Ctrl-C stays ignored, as for any node, so that the program can finish its message."""
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)

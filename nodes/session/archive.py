@@ -70,6 +70,8 @@ class Archive(Source):
             return read_scans(path, self.config, origin)
         if content == "session":
             return _read_session(path)
+        if path.is_dir():
+            raise ValueError("no permission to read this folder")
         raise ValueError("not a picture, video, ultrasound file or session, going by its name")
 
 
@@ -80,7 +82,7 @@ def survey(config: Archive.Config, out: Path) -> dict[Path, Content]:
     for given in config.paths:
         for path in find_files([given]) if given.is_dir() else [given]:
             content = _content(path, config)
-            named = path == given and not (path.exists() and is_companion(path))
+            named = path.is_dir() or (path == given and not (path.exists() and is_companion(path)))
             if named or (content != "unknown" and drawn not in path.absolute().parents):
                 found[path] = content
     sessions = [path for path, content in found.items() if content == "session"]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal
 from pydantic import Field, PositiveFloat
 
 from dermaflow.clinic.encoding import as_sent
-from dermaflow.protocols import Failure, Message, Origin
+from dermaflow.protocols import Command, ExamState, Failure, Message, Origin
 from dermaflow.runtime import SettingError, Settings, Source
 
 if TYPE_CHECKING:
@@ -54,8 +54,13 @@ class Replay(Source):
             if not len(positions):
                 problem = f"nothing to play then: the session lasts {session.duration_s:.1f} s"
                 raise SettingError("from_s", problem)
+            # What was set before the range, such as the lesion or the mode, still holds in it.
+            lasting = {*session.streams_of(ExamState), *session.streams_of(Command)}
+            earlier = session.select(lasting & set(config.streams or lasting), 0, config.from_s)
             if not config.loop:
-                self.expect(len(positions))
+                self.expect(len(earlier) + len(positions))
+            for entry in map(session.entry, earlier):
+                self.host.send(session.streams[entry.stream], read_entry(session, entry))
             first_ns = session.entry(positions[0]).time_ns
             span_ns = session.entry(positions[-1]).time_ns - first_ns
             lap_ns = span_ns + (span_ns // max(len(positions) - 1, 1) or 10**9)

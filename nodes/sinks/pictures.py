@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from dermaflow.clinic.words import PRIOR, headline
+from dermaflow.imaging.ultrasound import ColourMap
 from dermaflow.protocols import BMode, Detection, Failure, Finding, Frame, Origin, Sonogram
 from dermaflow.runtime import Input, Join, Node, Settings
 
@@ -17,6 +18,8 @@ class Pictures(Node):
     class Config(Settings):
         every_s: float = Field(1, ge=0)
         """The least capture time between two pictures of one source. 0 keeps every frame."""
+        colour_map: ColourMap = "grey"
+        """For B-mode pictures."""
 
     config: Config
     frames = Input(Frame, optional=True)
@@ -40,7 +43,7 @@ class Pictures(Node):
         from dermaflow.clinic.drawing.ultrasound import draw
 
         if self._is_due(image.origin):
-            self._save(draw(image, finding), finding, finding.caveat)
+            self._save(draw(image, finding, self.config.colour_map), finding, finding.caveat)
 
     def on_failure(self, failure: Failure) -> None:
         if failure.node == self.host.name:

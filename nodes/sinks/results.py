@@ -11,6 +11,8 @@ from dermaflow.protocols.arrays import array_fields
 from dermaflow.protocols.messages import Modality
 from dermaflow.runtime import Input, Node, SettingError, Settings
 
+UNFINISHED = ".unfinished"
+"""Lies beside the results of an interrupted `analyze`."""
 BLANK: dict[str, Any] = {
     **dict.fromkeys(["status", "reason", "probabilities", "malignancy", "refer", "box"]),
     "detections": [],
@@ -100,6 +102,7 @@ def set_aside(path: Path) -> Path | None:
     """Renames earlier results to NAME.1.jsonl, or the next number that is free."""
     if not (path.exists() and path.stat().st_size):
         return None
+    path.with_name(UNFINISHED).unlink(missing_ok=True)
     older = (path.with_suffix(f".{number}.jsonl") for number in itertools.count(1))
     return path.rename(next(each for each in older if not each.exists()))
 

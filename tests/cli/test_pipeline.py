@@ -150,6 +150,13 @@ def test_analyze_names_the_cause_of_each_unreadable_file_and_goes_on(dermaflow, 
     assert len(list((photos / "out/pictures").iterdir())) == 3
 
 
+def test_analyze_leaves_no_file_out_for_a_profile(dermaflow, photos, tmp_path):
+    assert dermaflow("analyze", photos, "--profile", "probe-igtlink", "-o", "out").returncode == 0
+    assert len(lines_in(tmp_path / "out")) == 3
+    refused = dermaflow("analyze", photos, "--profile", "probe-only")
+    assert (refused.returncode, "no nodes for dermoscopy" in refused.stderr) == (2, True)
+
+
 def test_analyze_says_when_there_is_nothing_to_read(dermaflow, tmp_path):
     (tmp_path / "empty").mkdir()
     for path, cause in {"empty": "no pictures", "nowhere": "no such file"}.items():

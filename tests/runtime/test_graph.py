@@ -109,6 +109,18 @@ def test_a_shipped_profile_is_valid_but_for_what_only_its_user_can_say(profile):
         assert all("missing: give it" in fault for fault in str(error).splitlines()), error
 
 
+def test_a_devices_profile_removes_only_a_simulator(tmp_path):
+    for order in (["usb", "probe-igtlink"], ["probe-igtlink", "usb"]):
+        assert {"camera", "probe"} <= set(
+            default("camera.source=0", "probe.host=x", profiles=order).nodes
+        )
+    assert "probe" not in default("camera.source=0", profiles=["usb"]).nodes
+    for text, fault in {"camera:": "give its settings", "prob: null": "mean 'probe'"}.items():
+        (profile := tmp_path / "p.yaml").write_text(f"nodes:\n  {text}\n")
+        with pytest.raises(GraphError, match=f"p.yaml:2: .*{fault}"):
+            default(profiles=[str(profile)])
+
+
 def test_removing_a_source_removes_its_branch():
     graph = default("camera=null", profiles=["pictures"])
     assert {"probe", "bmode", "sonogram", "results", "pictures"} <= set(graph.nodes)

@@ -5,6 +5,9 @@ import os
 import random
 import signal
 import socket
+import subprocess
+import sys
+import time
 
 import psutil
 import pytest
@@ -58,7 +61,7 @@ def test_a_buffer_that_overflows_raises_an_alarm_and_counts_the_gap(run, log):
         end=reading("gate.out"),
     )
     assert program.wait() == 1
-    assert "gate: cannot keep up" in program.output
+    assert "of camera.frames, as it cannot keep up" in program.output
     assert "camera.frames -> gate.frames: LOST" in program.output
     assert all(log("end", "whole"))
 
@@ -109,7 +112,8 @@ def test_a_command_travels_upstream_and_is_recorded(run, log, dermaflow):
 )
 def test_one_bad_frame_is_reported_and_the_rest_go_on(run, log, mishap, reason):
     program = run(**chain(at=5, mishap=mishap, timeout_s=3))
-    assert program.wait() == 0
+    # What the relay had sent just before it died may have died with it, and is then an alarm.
+    assert program.wait() == bool(log("end", "gap"))
     assert log("end", "failed") == [5]
     assert reason in log("end", "reason")[0]
     assert log("end", "seq")[-14:] == list(range(6, 20))
@@ -149,7 +153,7 @@ def test_random_kills_tear_no_frame_and_leak_no_slot(run, log, run_dir):
     program.until(lambda: len(log("end", "seq")) > seen + 100)
     [holds] = run_dir.glob("*/holds")
     program.until(lambda: sum(holds.read_bytes()[8 * 4 :]) <= 6)
-    assert program.interrupt() == 0
+    assert program.interrupt() == ("has lost" in program.output)
     assert all(log("end", "whole") + log("new", "whole"))
 
 
@@ -184,6 +188,30 @@ def test_a_signal_drains_the_graph_and_closes_the_recording(run, log, dermaflow,
     info = json.loads(dermaflow("session", "info", "s.h5", "--json").stdout)
     assert info["closed"]
     assert log("end", "seq") == list(range(info["streams"]["camera.frames"]["count"]))
+
+
+def test_the_graph_drains_though_its_output_has_gone(graph_file, log, dermaflow, tmp_path):
+    command = ["run", graph_file(**chain(count=ENDLESS)), "--record", "s.h5", "--out", "out"]
+    with subprocess.Popen(
+        [sys.executable, "-m", "dermaflow.cli", *command], stdout=subprocess.PIPE, cwd=tmp_path
+    ) as program:
+        program.stdout.readline()
+        program.stdout.close()
+        while not log("end", "seq") and program.poll() is None:
+            time.sleep(0.05)
+        program.send_signal(signal.SIGHUP)
+    assert program.returncode == 0
+    assert json.loads(dermaflow("session", "info", "s.h5", "--json").stdout)["closed"]
+
+
+def test_captures_that_die_with_their_sender_raise_an_alarm(run):
+    nodes = chain(count=9, at=5, mishap="die") | {
+        "end": reading("relay.out", "Newest", delay_s=0.5)
+    }
+    nodes["camera"]["captures"] = True
+    program = run(**nodes)
+    assert program.wait() == 1
+    assert "relay: stopped before end had all its captures" in program.output
 
 
 def test_nodes_do_not_outlive_a_killed_supervisor(run, log):

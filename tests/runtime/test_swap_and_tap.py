@@ -63,7 +63,7 @@ def test_a_node_is_swapped_by_setting_file_or_code_and_no_frame_is_lost(
     assert recorded == list(range(len(recorded)))
 
 
-def test_a_bad_replacement_leaves_the_old_node_running(running, dermaflow, log):
+def test_a_bad_replacement_leaves_the_old_node_running(running, dermaflow, log, tmp_path):
     for assignment, status, cause in [
         ("marker.levle=2", 2, "did you mean 'level'"),
         ("end.inputs.frames=camera.frames", 2, "keeps the nodes and their wiring"),
@@ -75,8 +75,12 @@ def test_a_bad_replacement_leaves_the_old_node_running(running, dermaflow, log):
         assert (done.returncode, cause in done.stderr) == (status, True), done.stderr
         seen = len(log("end", "seq"))
         running.until(lambda seen=seen: len(log("end", "seq")) > seen + 3)
-    assert set(log("end", "level")) == {1}
     assert dermaflow("swap", "--set", "camera.side=300").returncode == 0
+    (tmp_path / "marker.py").write_text(MARKER.replace("Frame.of", "Frame.off"))
+    assert dermaflow("swap").returncode == 1
+    seen = len(log("end", "seq"))
+    running.until(lambda: len(log("end", "seq")) > seen + 3)
+    assert set(log("end", "level")) == {1}
 
 
 def test_a_tap_prints_or_saves_any_port(running, dermaflow, tmp_path):

@@ -40,9 +40,10 @@ def test_contract(camera):
 
     assert camera.node.outputs(camera.node.config) == {"frames": Frame}
     assert [frame.origin.seq for frame in frames] == list(range(10))
-    times = np.array([frame.origin.time_ns for frame in frames]) / 1e9
+    times = np.array([frame.origin.time_ns for frame in frames])
     assert (np.diff(times) > 0).all()
-    assert times[-1] - times[0] > 0.1, "frames come at the camera's pace, not all at once"
+    # A watched photo's time is when it appeared, however much later it is read.
+    assert (times[-1] - times[0] > 10**8) != isinstance(camera.node, WatchedCamera)
     assert len({frame.pixels.tobytes() for frame in frames}) == 10
     assert camera.facts
     for frame in frames:
