@@ -25,6 +25,8 @@ class Health:
 
     def __init__(self, streams: Mapping[str, Collection[str]], now_ns: int) -> None:
         """`streams` has the nodes that feed each wired input."""
+        self.watched: Mapping[str, str] = {}
+        """Each source that watches a folder, and its stream. Silence from it is no fault."""
         self.store: StoreState | None = None
         self.failure: Failure | None = None
         self._started_ns = now_ns
@@ -44,7 +46,16 @@ class Health:
         }
 
     def is_live(self, stream: str, now_ns: int) -> bool:
-        return is_fresh(self._newest.get(stream), now_ns)
+        return self.stands(self._newest.get(stream), now_ns)
+
+    def is_superseded(self, origin: Origin) -> bool:
+        """Whether a watched folder has brought another file since."""
+        stream = self.watched.get(origin.source)
+        return stream is not None and self._newest.get(stream) != origin
+
+    def stands(self, origin: Origin | None, now_ns: int) -> bool:
+        """Whether a frame may still be shown. A watched folder's stands until the next."""
+        return bool(origin and origin.source in self.watched) or is_fresh(origin, now_ns)
 
     @property
     def simulated(self) -> bool:
@@ -69,8 +80,11 @@ class Health:
 
     def _stream(self, name: str, now_ns: int) -> tuple[Level, str]:
         needs = STREAMS[name][1]
+        watching = name in self.watched.values()
         if self.is_live(name, now_ns):
-            return "good", "live"
+            return "good", "last file" if watching else "live"
+        if watching:
+            return "idle", "waiting for a file"
         if not self._newest[name] and self._is_starting(now_ns):
             return "idle", "starting"
         if needs:

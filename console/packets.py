@@ -12,6 +12,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from dermaflow.clinic.drawing.dermoscopy import with_heat
 from dermaflow.protocols import BMode, Detection, EnhancedFrame, Finding, Frame, Sonogram
 
 Pixels = NDArray[np.uint8]
@@ -53,7 +54,7 @@ def picture_packet(
     if isinstance(finding, Detection):
         header["outlines"] = [lesion.outline for lesion in finding.detections]
         if finding.heat_map is not None:
-            pictures["heat"] = _heat(pictures["plain"], finding.heat_map)
+            pictures["heat"] = with_heat(pictures["plain"], finding.heat_map)
     return pack(header, pictures)
 
 
@@ -83,14 +84,6 @@ def _sonogram(finding: Sonogram, image: BMode) -> Header:
         scale = np.divide(image.pixels.shape, mask.shape)[::-1]
         header["outlines"] = [((each[:, 0] + 0.5) * scale).round(1).tolist() for each in contours]
     return header
-
-
-def _heat(rgb: Pixels, heat_map: Pixels) -> Pixels:
-    """Over grey, so that the map's colours are not taken for the lesion's."""
-    grey = cv2.cvtColor(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
-    heat = cv2.resize(heat_map, rgb.shape[1::-1], interpolation=cv2.INTER_CUBIC)
-    colours = cv2.cvtColor(cv2.applyColorMap(heat, cv2.COLORMAP_INFERNO), cv2.COLOR_BGR2RGB)
-    return np.asarray(cv2.addWeighted(grey, 0.5, colours, 0.55, 0))
 
 
 def _jpeg(pixels: Pixels) -> bytes:

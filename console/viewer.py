@@ -16,13 +16,13 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from dermaflow.console import packets, views
 from dermaflow.console.bedside import Bedside
-from dermaflow.console.health import is_fresh
 from dermaflow.console.pairing import Pair
 from dermaflow.protocols import Detection, Frame, Record
 
 IN_FLIGHT = 2
 """Packets of one channel that may be unacknowledged: one being shown, and one on its way."""
 STATUS_EVERY_NS = 200_000_000
+RENEW_NS = 10**9
 
 Channel = Literal["exam", "status", "camera", "scored", "probe"]
 
@@ -101,8 +101,11 @@ class Viewer:
         if not (pair and width):
             return
         picture, finding = pair.picture, pair.finding
-        fit = bedside.is_current(picture.origin) and is_fresh(picture.origin, bedside.now_ns())
-        if not (fit and self._is_due(channel, (picture.origin, finding is None))):
+        now_ns = bedside.now_ns()
+        fit = bedside.is_current(picture.origin) and bedside.health.stands(picture.origin, now_ns)
+        # The page clears a picture that is not renewed, so one that stands is sent again.
+        renewal = picture.origin.source in bedside.health.watched and now_ns // RENEW_NS
+        if not (fit and self._is_due(channel, (picture.origin, finding is None, renewal))):
             return
         if isinstance(finding, Detection):
             finding = finding.model_copy(update={"heat_map": None})
@@ -116,8 +119,10 @@ class Viewer:
         bedside = self._bedside
         subject, reading, quality = bedside.timeline.now.subject, bedside.reading, bedside.quality
         if reading and not (
-            is_fresh(reading.origin, now_ns) and bedside.is_current(reading.origin)
+            bedside.health.stands(reading.origin, now_ns) and bedside.is_current(reading.origin)
         ):
+            reading = None
+        if reading and bedside.health.is_superseded(reading.origin):
             reading = None
         seeing = bedside.health.is_live("frames", now_ns)
         return {

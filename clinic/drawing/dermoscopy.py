@@ -24,7 +24,7 @@ def draw(frame: Frame, finding: Detection) -> Rgb:
         title = "SAVE" if frame.mode == "save" else f"SAVE {frame.mode}"
         panels[title + ("" if frame.calibrated else ", uncalibrated")] = _fit(frame.enhanced)
     if finding.heat_map is not None:
-        panels["What drove the answer"] = _heat(white_light, finding.heat_map)
+        panels["What drove the answer"] = with_heat(white_light, finding.heat_map)
 
     height, width = white_light.shape[:2]
     scale = np.array([width / frame.pixels.shape[1], height / frame.pixels.shape[0]])
@@ -63,7 +63,7 @@ def _mark(panel: Rgb, lesion: Lesion, scale: NDArray[np.float64]) -> None:
             cv2.polylines(panel, [sixteenths], True, colour, thickness, cv2.LINE_AA, shift=4)
 
 
-def _heat(rgb: Rgb, heat_map: NDArray[np.uint8]) -> Rgb:
+def with_heat(rgb: Rgb, heat_map: NDArray[np.uint8]) -> Rgb:
     """Over grey, so that the map's colours are not taken for the lesion's."""
     grey = cv2.cvtColor(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
     heat = cv2.resize(heat_map, rgb.shape[1::-1], interpolation=cv2.INTER_CUBIC)

@@ -33,6 +33,8 @@ from dermaflow.protocols.exams import Amendment, ExamCommand, LiveReading, Store
 from dermaflow.runtime import Feed, Input, Node, Output, SettingError, Settings
 from dermaflow.runtime.ports import Sender
 
+WATCHERS = {"camera.watch": "frames", "ultrasound.watch": "images"}
+
 
 class Memory(Record):
     """What lets an open page carry on after this node restarts."""
@@ -95,12 +97,20 @@ class Console(Node):
             except (OSError, ValueError) as error:
                 raise SettingError("models", str(error)) from error
 
+    @classmethod
+    def listens_on(cls, config: Config) -> tuple[str, int]:
+        return config.host, listening.DEFAULT_PORT if config.port is None else config.port
+
     def start(self) -> None:
         memory = self.recall(Memory)
         door = self._open_door(memory)
         self._memory = memory or Memory(token=door.token, port=door.port)
         self.remember(self._memory)
         self._bedside = Bedside(self._feeders(), self.host.run.now_ns)
+        nodes = self.host.run.graph.get("nodes", {}).items()
+        self._bedside.health.watched = {
+            name: WATCHERS[node["type"]] for name, node in nodes if node["type"] in WATCHERS
+        }
         self._bedside.timeline = self._memory.timeline
         if self._memory.state:
             self._bedside.see_exam(self._memory.state)
@@ -150,8 +160,7 @@ class Console(Node):
 
     def _open_door(self, memory: Memory | None) -> listening.Door:
         config = self.config
-        usual = listening.DEFAULT_PORT if config.port is None else config.port
-        port = memory.port if memory else usual
+        port = memory.port if memory else self.listens_on(config)[1]
         try:
             socket = listening.listen(config.host, port, or_any_port=not config.port)
         except OSError as error:

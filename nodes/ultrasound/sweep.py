@@ -15,6 +15,8 @@ class Sweep:
 
     def add(self, finding: Sonogram) -> Sonogram:
         """`finding`, with the sweep so far filled in."""
+        if finding.origin.is_capture:  # A second look at a scan that the sweep has had.
+            return finding
         if finding.surface is None or not self._continues(finding.origin):
             self._thickness_mm, self._floor_seen = 0.0, True
         self._last = finding.origin

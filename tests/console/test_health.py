@@ -50,3 +50,12 @@ def test_the_detector_is_not_blamed_for_a_lost_camera():
 def test_the_keepers_problem_is_a_fault():
     health = health_at(10, frames=10, detections=10, store=10, problem="The disk is nearly full.")
     assert faults(health, 10) == {"Disk": "The disk is nearly full. 1.0 GB free"}
+
+
+def test_a_watched_folder_is_not_lost_between_its_files():
+    health, minute_ns = Health(STREAMS, 0), 60 * 10**9
+    health.watched = {"camera": "frames"}
+    assert "Dermatoscope" not in faults(health, 60)
+    health.hear("frames", photo := Origin(source="camera", seq=0, time_ns=1))
+    assert health.is_live("frames", minute_ns)
+    assert not health.stands(photo.model_copy(update={"source": "probe"}), minute_ns)
