@@ -110,7 +110,7 @@ def _plan(
     """Where each file goes: those to render, and those to copy."""
     from dermaflow.imaging.files import PICTURE_SUFFIXES
     from dermaflow.imaging.save.convert import is_video, target_name
-    from dermaflow.training.datasets.folders import _pictures_and_masks
+    from dermaflow.training.datasets.folders import pictures_and_masks
 
     if not source.is_dir():
         in_folder = target.is_dir() or not target.suffix
@@ -122,7 +122,7 @@ def _plan(
     if target.is_file():
         raise ValueError(f"{target} is a file, but a folder is enhanced into a folder")
 
-    pictures, _ = _pictures_and_masks(files, source)
+    pictures, _ = pictures_and_masks(files, source)
     rendered = {
         file: target / file.parent.relative_to(source) / target_name(file)
         for file in [*pictures, *filter(is_video, files)]

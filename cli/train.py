@@ -45,7 +45,10 @@ def train(
         ),
     ] = False,
     leave_out: Annotated[
-        str | None, typer.Option(metavar="COLLECTION", help="Keep a collection back, to test on.")
+        list[str] | None,
+        typer.Option(
+            metavar="COLLECTION", help="Keep a collection back, to test on. May be repeated."
+        ),
     ] = None,
     resplit: Annotated[
         bool, typer.Option("--resplit", help="Ignore the data set's splits and make new ones.")
@@ -95,7 +98,7 @@ def train(
         epochs=epochs,
         seed=seed,
         own_finder=own_finder,
-        leave_out=leave_out,
+        leave_out=tuple(leave_out or ()),
         resplit=resplit,
         only=only,
         device=device.value,

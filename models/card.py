@@ -134,7 +134,7 @@ class Card(Entry):
         if rendering is None:
             raise ValueError("this model reads SAVE, but its frames are white light (RGB) only")
         raise ValueError(
-            f"this model was trained on the SAVE rendering {self.rendering}, but is given {rendering}"
+            f"this model was trained on SAVE rendering {self.rendering}, but is given {rendering}"
         )
 
     def name(self, tier: TierName) -> str:

@@ -1,7 +1,10 @@
 """The dermoscopy model as it is served: outline the lesions, then classify a crop about each."""
 
 import math
+from copy import copy
+from functools import partial
 from pathlib import Path
+from typing import Any, Self
 
 import cv2
 import numpy as np
@@ -12,7 +15,7 @@ from dermaflow.models.framing import Picture, Region, crop, network_input, resiz
 from dermaflow.models.novelty import Familiar
 from dermaflow.models.outlines import MOST_LESIONS, Outline, trace
 from dermaflow.models.reading import Reading, Scored, Sighting, conclude
-from dermaflow.models.session import open_network
+from dermaflow.models.session import device_of, open_network
 
 HEAT_MAP_SIDE = 96
 FLIPS = np.s_[:, :], np.s_[::-1, ::-1], np.s_[:, ::-1], np.s_[::-1, :]
@@ -29,19 +32,29 @@ class LesionModel:
         folder: Path = SHIPPED,
         tier: TierName = "live",
         threads: int = 1,
+        device: str = "cpu",
         card: Card | None = None,
     ) -> None:
         """`card` stands in for the folder's own."""
         self.card = card = card or Card.read(folder)
-        self.tier = tier
-        self.name = card.name(tier)
-        card.verify(folder, card.files(tier))
-        self._networks = {
-            file: open_network(folder / file, threads)
-            for file in card.files(tier)
-            if file.endswith(".onnx")
-        }
+        self._folder = folder
+        self._open = partial(open_network, threads=threads, device=device)
+        self._networks: dict[str, Any] = {}
+        self._load(tier)
         self._familiar = Familiar.read(folder / card.novelty.file) if card.novelty else None
+        self.device = device_of(self._networks[card.finder.file])
+
+    def at(self, tier: TierName) -> Self:
+        """Another tier of this model. A network that both use is loaded only once."""
+        other = copy(self)
+        other._load(tier)
+        return other
+
+    def _load(self, tier: TierName) -> None:
+        self.tier, self.name = tier, self.card.name(tier)
+        files = [file for file in self.card.files(tier) if file not in self._networks]
+        self.card.verify(self._folder, files)
+        self._networks |= {f: self._open(self._folder / f) for f in files if f.endswith(".onnx")}
 
     def read(self, pixels: Picture, enhanced: Picture | None = None) -> Reading:
         """The answer for an RGB frame. A SAVE model also needs the frame's rendering."""

@@ -9,8 +9,15 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 import onnxruntime
 
+CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 
-def open_network(path: Path, threads: int) -> Any:
+
+class NoCudaError(ValueError):
+    pass
+
+
+def open_network(path: Path, threads: int, device: str = "cpu") -> Any:
+    """`device` is cpu, cuda, or auto for CUDA where it works."""
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
@@ -18,4 +25,13 @@ def open_network(path: Path, threads: int) -> Any:
     options.log_severity_level = 3
     # Spinning between frames would take the cores that the other nodes need.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    offered = device != "cpu" and CUDA in onnxruntime.get_available_providers()
+    network = onnxruntime.InferenceSession(path, options, providers=[CUDA] * offered + [CPU])
+    if device == "cuda" and device_of(network) != "cuda":
+        raise NoCudaError("CUDA is not available: it needs an NVIDIA GPU and onnxruntime-gpu")
+    return network
+
+
+def device_of(network: Any) -> str:
+    """Where it really runs: ONNX Runtime falls back to the CPU when CUDA fails to start."""
+    return "cuda" if CUDA in network.get_providers() else "cpu"

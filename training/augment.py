@@ -94,6 +94,19 @@ def plain_skin(picture: Picture, mask: Picture) -> Picture | None:
     return crop(picture, strips[np.argmax(breadths)]) if max(breadths) > 0.15 * width else None
 
 
+def blot(rng: Generator, side: int = 96) -> tuple[Picture, Picture]:
+    """A drawn lesion with no inner structure, and its mask. Blue nevi and nodules can look so."""
+    angles = np.linspace(0, 2 * np.pi, 48)[:, None]
+    waves = np.sin(angles * np.arange(2, 6) + rng.uniform(0, 7, 4)) @ rng.uniform(0, 1, (4, 1))
+    radii = side * rng.uniform(0.15, 0.33) * (1 + rng.uniform(0, 0.12) * waves)
+    border = side / 2 + radii * np.hstack([np.cos(angles), np.sin(angles)])
+    mask = np.zeros((side, side), np.uint8)
+    cv2.fillPoly(mask, [border.astype(np.int32)], (255,))
+    depth = cv2.GaussianBlur(mask, (0, 0), rng.uniform(0.3, 3))[..., None] / 255
+    kept = np.exp(-rng.uniform(0.3, 1.7) * MELANIN_ABSORPTION * rng.uniform(0.7, 1.3, 3))
+    return (200 * (1 - depth + depth * kept)).astype(np.uint8), mask
+
+
 def graft(
     scene: Picture, outlines: Picture, picture: Picture, mask: Picture, centre: tuple[int, int]
 ) -> None:

@@ -43,7 +43,7 @@ def calibrate(card: Card, tier: TierName, seen: Sequence[Seen]) -> Tier:
 def fit_scaling(
     logits: NDArray[np.float64], truth: NDArray[np.int_]
 ) -> tuple[float, NDArray[np.float64]]:
-    """The temperature and class offsets that make `truth` likeliest. Few pictures move them little."""
+    """The temperature and offsets that make `truth` likeliest. Few pictures move them little."""
     counts = Counter(truth.tolist())
     weights = np.array([counts[index] ** (PRIOR_POWER - 1) for index in truth])
     weights /= weights.mean()

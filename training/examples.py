@@ -113,13 +113,12 @@ def _grafted(pool: Pool, size: Size, lesions: int, rng: Generator) -> tuple[Pict
     """Plain skin with small lesions anywhere on it."""
     scene, outlines = pool.skin(size, rng), np.zeros(size[::-1], np.uint8)
     for _ in range(lesions):
-        picture, mask = pool.any_outlined(rng)
+        picture, mask = augment.blot(rng) if rng.random() < 0.25 else pool.any_outlined(rng)
         width = int(size[0] * rng.uniform(0.2, 0.7))
         small = width, max(8, width * mask.shape[0] // mask.shape[1])
         x, y = (rng.uniform(0.12, 0.88, 2) * size).astype(int)
-        if not outlines[max(y - width // 3, 0) : y + width // 3, max(x - width // 3, 0) :][
-            :, : 2 * width // 3
-        ].any():
+        reach = width // 3
+        if not outlines[max(y - reach, 0) : y + reach, max(x - reach, 0) : x + reach].any():
             augment.graft(scene, outlines, resize(picture, *small), resize(mask, *small), (x, y))
     return scene, outlines
 

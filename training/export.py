@@ -25,7 +25,7 @@ INT8_TOLERANCE = 0.03
 
 def export_finder(network: Any, path: Path, pictures: Sequence[Picture]) -> dict[str, Any]:
     """Returns the result of the parity check."""
-    _write(network, path, pictures[0], ["odds"], None)
+    write_network(network, path, pictures[0], ["odds"], None)
     wanted, got = (np.tanh(odds / 2) / 2 for odds in _both(network, path, pictures))
     return {"precision": "float32", "largest_difference": _parity(wanted, got)}
 
@@ -39,7 +39,7 @@ def export_classifier(
         return [softmax(evidence[:, :, :-1].mean(1)) for evidence in _both(network, file, pictures)]
 
     any_size = {1: torch.export.Dim.DYNAMIC, 2: torch.export.Dim.DYNAMIC}
-    _write(network, path, pictures[0], ["evidence", "features"], (any_size,))
+    write_network(network, path, pictures[0], ["evidence", "features"], (any_size,))
     parity = {"precision": "float32", "largest_difference": _parity(*probabilities(path))}
     if not int8:
         return parity
@@ -54,7 +54,9 @@ def export_classifier(
     return parity | {"probability_moved_by_int8": round(moved, 4)}
 
 
-def _write(network: Any, path: Path, picture: Picture, outputs: list[str], shapes: Any) -> None:
+def write_network(
+    network: Any, path: Path, picture: Picture, outputs: list[str], shapes: Any
+) -> None:
     with _quietly():
         torch.onnx.export(
             network,

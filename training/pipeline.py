@@ -36,7 +36,7 @@ class Plan:
     epochs: int | None = None
     seed: int = 0
     own_finder: bool = False
-    leave_out: str | None = None
+    leave_out: tuple[str, ...] = ()
     resplit: bool = False
     only: str | None = None
     device: str = "auto"
@@ -87,8 +87,8 @@ def _device(choice: str) -> str:
 
 
 def _choose(samples: Sequence[Sample], plan: Plan, tell: Tell) -> tuple[list[Sample], list[Sample]]:
-    if plan.leave_out:
-        gone = {sample.group for sample in splits.of_collection(samples, plan.leave_out)}
+    for name in plan.leave_out:
+        gone = {sample.group for sample in splits.of_collection(samples, name)}
         samples = [sample for sample in samples if sample.group not in gone]
     for split in splits.SHARES:
         counts = Counter(sample.label for sample in samples if sample.split == split)
@@ -155,7 +155,7 @@ def _draft(plan: Plan, out: Path, pool: Pool, history: dict[str, Any]) -> Card:
         rendering=rendering(plan.input),
         finder=finder,
         tiers=ARCHITECTURES[plan.architecture],
-        training=history | {"seed": plan.seed, "left_out": plan.leave_out},
+        training=history | {"seed": plan.seed, "left_out": list(plan.leave_out)},
         licence=licence,
         sha256={file: sha256(out / file) for file in files},
     )

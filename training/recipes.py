@@ -31,7 +31,7 @@ class Recipe:
 
 RECIPES = {
     "finder": Recipe(
-        "Finder", "mobilenetv3_large_100.ra_in1k", (192, 128), epochs=10, rate=8e-4, head_rate=3e-3
+        "Finder", "mobilenetv3_large_100.ra_in1k", (192, 128), epochs=18, rate=8e-4, head_rate=3e-3
     ),
     "dinov2": Recipe(
         "Transformer",
@@ -49,8 +49,8 @@ RECIPES = {
     "convnext": Recipe(
         "ConvNeXt",
         "convnext_tiny.fb_in22k",
-        (192,),
-        epochs=8,
+        (160, 192),
+        epochs=14,
         rate=3e-4,
         layer_decay=0.92,
         frozen=9,

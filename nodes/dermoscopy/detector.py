@@ -1,10 +1,15 @@
 from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING, Literal
 
 from dermaflow.models.card import SHIPPED, Card, TierName
 from dermaflow.protocols.dermoscopy import Detection, EnhancedFrame, Frame, Lesion
 from dermaflow.runtime import Input, Node, Output, Settings
 from dermaflow.runtime.node import Feed, SettingError
+
+if TYPE_CHECKING:
+    from dermaflow.models.lesions import LesionModel
 
 
 class Detector(Node):
@@ -14,7 +19,9 @@ class Detector(Node):
         model: Path | None = None
         """A folder written by `dermaflow train`. Unset: the shipped model."""
         tier: TierName = "live"
-        """`live` keeps up with video. `capture` is more accurate, and some ten times slower."""
+        """`live` keeps up with video. `capture` is more accurate; captures always get it."""
+        device: Literal["auto", "cpu", "cuda"] = "auto"
+        """`cuda` needs onnxruntime-gpu. `auto` takes it where it works."""
 
     config: Config
     frames = Input(Frame, delivery="latest")
@@ -25,7 +32,7 @@ class Detector(Node):
         folder = _folder(config)
         try:
             card = Card.read(folder)
-            card.verify(folder, card.files(config.tier))
+            card.verify(folder, card.sha256)
             for feed in feeds.get("frames", []) if card.rendering else []:
                 if not issubclass(feed.kind, EnhancedFrame):
                     card.check_rendering(None)
@@ -37,58 +44,65 @@ class Detector(Node):
 
     def start(self) -> None:
         from dermaflow.models.lesions import LesionModel
+        from dermaflow.models.session import NoCudaError
 
+        config = self.config
         try:
-            self.model = LesionModel(_folder(self.config), self.config.tier, self.config.threads)
+            self.model = LesionModel(_folder(config), config.tier, config.threads, config.device)
         except (ValueError, OSError) as error:
-            raise SettingError("model", str(error)) from error
+            key = "device" if isinstance(error, NoCudaError) else "model"
+            raise SettingError(key, str(error)) from error
         card = self.model.card
+        self.log.info("running %s on %s", self.model.name, self.model.device)
         self.describe(
             model=self.model.name,
-            threshold=card.tiers[self.config.tier].threshold,
-            sha256={file: card.sha256[file] for file in card.files(self.config.tier)},
+            device=self.model.device,
+            thresholds={card.name(name): tier.threshold for name, tier in card.tiers.items()},
+            sha256=dict(card.sha256),
         )
+
+    @cached_property
+    def capture_model(self) -> "LesionModel":
+        return self.model.at("capture")
 
     def on_frames(self, frame: Frame) -> None:
-        self.findings.send(self._detect(frame))
-
-    def _detect(self, frame: Frame) -> Detection:
         if frame.quality and frame.quality.problem:
-            return Detection(origin=frame.origin, status="rejected", reason=frame.quality.problem)
-        save = frame if isinstance(frame, EnhancedFrame) else None
-        self.model.card.check_rendering(save.rendering if save else None)
-        reading = self.model.read(frame.pixels, save.enhanced if save else None)
-        finding = Detection(
-            origin=frame.origin,
-            status=reading.status,
-            reason=reading.reason,
-            refer=reading.refer,
-            model=self.model.name,
-        )
-        if not reading.lesions:
-            return finding
-        worst = reading.lesions[0]
-        height, width = frame.pixels.shape[:2]
-        return Detection(
-            **dict(finding)
-            | {
-                "probabilities": worst.probabilities,
-                "malignancy": worst.malignancy,
-                "box": worst.sighting.outline.box if worst.sighting.outline else None,
-                "heat_map": self.model.heat_map(worst, width, height),
-                "detections": tuple(
-                    Lesion(
-                        box=outline.box,
-                        outline=outline.points,
-                        probabilities=lesion.probabilities,
-                        malignancy=lesion.malignancy,
-                    )
-                    for lesion in reading.lesions
-                    if (outline := lesion.sighting.outline)
-                ),
-            }
-        )
+            finding = Detection(
+                origin=frame.origin, status="rejected", reason=frame.quality.problem
+            )
+        else:
+            finding = _detect(self.capture_model if frame.origin.is_capture else self.model, frame)
+        self.findings.send(finding)
 
 
 def _folder(config: Detector.Config) -> Path:
     return config.model.expanduser() if config.model else SHIPPED
+
+
+def _detect(model: "LesionModel", frame: Frame) -> Detection:
+    save = frame if isinstance(frame, EnhancedFrame) else None
+    model.card.check_rendering(save.rendering if save else None)
+    reading = model.read(frame.pixels, save.enhanced if save else None)
+    worst = reading.lesions[0] if reading.lesions else None
+    height, width = frame.pixels.shape[:2]
+    return Detection(
+        origin=frame.origin,
+        status=reading.status,
+        reason=reading.reason,
+        refer=reading.refer,
+        model=model.name,
+        probabilities=worst.probabilities if worst else None,
+        malignancy=worst.malignancy if worst else None,
+        box=worst.sighting.outline.box if worst and worst.sighting.outline else None,
+        heat_map=model.heat_map(worst, width, height) if worst else None,
+        detections=tuple(
+            Lesion(
+                box=outline.box,
+                outline=outline.points,
+                probabilities=lesion.probabilities,
+                malignancy=lesion.malignancy,
+            )
+            for lesion in reading.lesions
+            if (outline := lesion.sighting.outline)
+        ),
+    )

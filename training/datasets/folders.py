@@ -34,7 +34,7 @@ def read_dataset(data: Path, tell: Tell, *, resplit: bool = False) -> list[Sampl
     root = data if data.is_dir() else data.parent
     named = find_files([data])
     files = named if data.is_dir() else find_files([root])
-    pictures, masks = _pictures_and_masks(files, root)
+    pictures, masks = pictures_and_masks(files, root)
     if not pictures:
         raise ValueError(f"{root} holds no pictures")
 
@@ -63,7 +63,7 @@ def read_dataset(data: Path, tell: Tell, *, resplit: bool = False) -> list[Sampl
     return splits.group(samples)
 
 
-def _pictures_and_masks(files: Sequence[Path], root: Path) -> tuple[list[Path], dict[str, Path]]:
+def pictures_and_masks(files: Sequence[Path], root: Path) -> tuple[list[Path], dict[str, Path]]:
     pictures, masks = [], {}
     for path in files:
         key = picture_key(path.name)

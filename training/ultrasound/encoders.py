@@ -41,7 +41,7 @@ def _write_dino(path: Path) -> None:
     import timm
     import torch
 
-    from dermaflow.training.export import _write as export_network
+    from dermaflow.training.export import write_network
     from dermaflow.training.networks import normalise
 
     body: Any = timm.create_model(BACKBONE, pretrained=True, img_size=DINO_SIDE)
@@ -56,4 +56,4 @@ def _write_dino(path: Path) -> None:
             return self.body.forward_features(normalise(pictures[..., None].expand(-1, -1, -1, 3)))
 
     speckle = np.random.default_rng(0).integers(256, size=(DINO_SIDE, DINO_SIDE), dtype=np.uint8)
-    export_network(Encoder().eval(), path, speckle, ["tokens"], None)
+    write_network(Encoder().eval(), path, speckle, ["tokens"], None)
