@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from dermaflow.clinic.filing import ExamFile
 
 AMENDED = "amended.states"
+FULL = "Not saved yet: the disk is full. Make room, and keep dermaflow running."
 
 
 class Keeper(Node):
@@ -70,7 +71,7 @@ class Keeper(Node):
         elif span.subject and isinstance(message, Command):
             self._keep(span.subject.exam, message)
         elif span.subject and span.recording:
-            if self._is_short_of_disk():
+            if self._is_short_of_disk() or self._file(span.subject.exam).unsaved:
                 self._file(span.subject.exam).miss(self.sender, 1)
                 self.log.critical("the disk is nearly full, so only captures are being saved")
             else:
@@ -105,15 +106,22 @@ class Keeper(Node):
             return
         active = self._timeline.now.subject
         for name, file in list(self._files.items()):
-            file.note_events()
-            if not active or name != active.exam:
+            self._catch_up(name, file)
+            if not file.unsaved and (not active or name != active.exam):
                 self._files.pop(name).close()
         self._report()
 
     def stop(self) -> None:
-        for file in self._files.values():
-            file.note_events()
+        for name, file in self._files.items():
+            self._catch_up(name, file)
+            if file.unsaved:
+                self.log.critical("the disk is full, so part of exam %s was not saved", name)
             file.close()
+
+    def _catch_up(self, name: str, file: "ExamFile") -> None:
+        if file.catch_up():
+            self._report(changed=name)
+        file.note_events()
 
     def _keep(self, exam: str, message: Message) -> None:
         if self._file(exam).keep(self.sender, message):
@@ -141,12 +149,14 @@ class Keeper(Node):
         self._next_report = time.monotonic() + 0.7
         self._free_bytes = shutil.disk_usage(self.config.folder).free
         short = "The disk is nearly full." if self._is_short_of_disk() else None
+        stuck = FULL if any(file.unsaved for file in self._files.values()) else None
+        self.set_trouble(stuck)
         self.states.send(
             StoreState(
                 origin=self.origin(),
                 folder=str(self.config.folder),
                 free_bytes=self._free_bytes,
-                problem=self._failure or short,
+                problem=stuck or self._failure or short,
                 changed=changed,
                 answers=answers,
                 refusal=refusal,
