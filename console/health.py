@@ -5,9 +5,11 @@ from typing import Any, Literal
 
 from dermaflow.protocols import Failure, Origin
 from dermaflow.protocols.exams import StoreState
+from dermaflow.protocols.messages import Event
 
 STALE_NS = 1_400_000_000
 """With the page's own delay, a loss shows within 2 s."""
+NOTICE_NS = 5 * 10**9
 STARTING_NS = 5 * 10**9
 STREAMS = {
     "frames": ("Dermatoscope", None),
@@ -29,6 +31,8 @@ class Health:
         """Each source that watches a folder, and its stream. Silence from it is no fault."""
         self.store: StoreState | None = None
         self.failure: Failure | None = None
+        self.restart: Event | None = None
+        """The last one. It may be over too soon for its node to be missed."""
         self._started_ns = now_ns
         self._detectors = streams.get("detections", ())
         self._newest: dict[str, Origin | None] = {name: None for name in STREAMS if name in streams}
@@ -71,6 +75,8 @@ class Health:
             silent = [node for node in silent if node not in self._detectors]
         if silent and not self._is_starting(now_ns):
             items["nodes"] = ("Not responding", "fault", ", ".join(silent))
+        if (restart := self.restart) and now_ns - restart.time_ns < NOTICE_NS:
+            items["restart"] = ("Restarted", "fault", restart.node)
         if (failure := self.failure) and is_fresh(failure.origin, now_ns - STALE_NS):
             items["failure"] = (f"Error in {failure.node}", "fault", failure.reason)
         return [

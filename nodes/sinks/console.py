@@ -31,6 +31,7 @@ from dermaflow.protocols import (
 )
 from dermaflow.protocols.exams import Amendment, ExamCommand, LiveReading, StoreState
 from dermaflow.runtime import Feed, Input, Node, Output, SettingError, Settings
+from dermaflow.runtime.journal import Journal
 from dermaflow.runtime.ports import Sender
 
 WATCHERS = {"camera.watch": "frames", "ultrasound.watch": "images"}
@@ -116,6 +117,7 @@ class Console(Node):
             self._bedside.see_exam(self._memory.state)
         models = {"Shipped model": SHIPPED} | {str(m): m.expanduser() for m in self.config.models}
         station = Station(self._bedside, self._send, self._modes(), models, self.config.worklist)
+        self._news = Journal(self.host.run.journal).news if self.host.run.journal else list
         self._server = Server(door, station)
         self._server.start()
         self.address = door.address
@@ -154,6 +156,9 @@ class Console(Node):
         if not self._server.is_alive():
             raise OSError("the web server has stopped")
         self._bedside.health.count_beats(self.host.heartbeats(), self.host.run.now_ns())
+        for event in self._news():
+            if event.kind == "warning" and "restarting it" in event.text:
+                self._bedside.health.restart = event
 
     def stop(self) -> None:
         self._server.close()

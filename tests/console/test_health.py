@@ -1,6 +1,7 @@
 from dermaflow.console.health import Health
 from dermaflow.protocols import Origin
 from dermaflow.protocols.exams import StoreState
+from dermaflow.protocols.messages import Event
 
 SECOND = 10**9
 STREAMS = {"frames": ["save"], "detections": ["detector"]}
@@ -45,6 +46,13 @@ def test_the_detector_is_not_blamed_for_a_lost_camera():
     health = health_at(11.5, frames=10, detections=10, store=11)
     assert faults(health, 11.5)["Dermatoscope"] == "no signal"
     assert "Detector" not in faults(health, 11.5)
+
+
+def test_a_restart_too_quick_to_be_missed_is_still_told():
+    health = health_at(10, frames=10, detections=10, store=10)
+    health.restart = Event(time_ns=9 * SECOND, node="keeper", kind="warning")
+    assert faults(health, 10) == {"Restarted": "keeper"}
+    assert "Restarted" not in faults(health, 15)
 
 
 def test_the_keepers_problem_is_a_fault():
