@@ -10,6 +10,8 @@ from dermaflow.protocols import Detection, Finding, Origin, Sonogram
 from dermaflow.protocols.exams import Band, Capture, Verdict
 
 HIGH_RISK = 0.7
+UNLIKE = 0.5
+"""Pictures disagree if they differ by more than this in the probability of some class."""
 Fields = dict[str, Any]
 
 
@@ -71,7 +73,7 @@ def _decide(known: list[Finding], fit: list[Finding], scored: list[Finding], due
         sure = any(found.status == "ok" for found in referring)
         return {"status": "ok", "refer": True} if sure else _unsure(referring) | {"refer": True}
     if due or not known:
-        return {"status": "uncertain", "reason": "Being scored." if due else "No capture yet."}
+        return {"status": "uncertain", "reason": "Being scored." if due else "No capture is kept."}
     if not fit:
         return {"status": "rejected", "reason": known[-1].reason}
     if scored:
@@ -98,6 +100,9 @@ def _disagreement(
         if yes.isdisjoint(no):
             return f"The {yes.pop()} says refer, and the {no.pop()} does not."
         return "Some captures say refer, and some do not."
+    scores = [found.probabilities for found in pictures if found.probabilities]
+    if any(p - other.get(n, 0) > UNLIKE for s in scores for n, p in s.items() for other in scores):
+        return "The pictures point to different classes: check that all are of this lesion."
     seen = {found.status != "no_lesion" for found in pictures}
     heard = {bool(scan.lesions) for scan in scans if scan.lesions or scan.status == "no_lesion"}
     if True in seen and heard == {False}:

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from dermaflow.clinic.records import ExamRecord
 from dermaflow.clinic.store import SUMMARY, ExamStore
-from dermaflow.protocols.exams import Exam, Site
+from dermaflow.protocols.exams import Exam, Patient, Site
 
 
 class Catalogue:
@@ -26,7 +26,7 @@ class Catalogue:
         return [
             (record, site)
             for record in self._read()[0]
-            if record.exam.patient.id == exam.patient.id
+            if _same_patient(record.exam.patient, exam.patient)
             and record.exam.started_ns < exam.started_ns
             # A rehearsal on simulated devices is no visit of a real patient.
             if not exam.captures or record.exam.simulated == exam.simulated
@@ -53,6 +53,11 @@ class Catalogue:
 
 def same_site(one: Site, other: Site) -> bool:
     return _folded(one.body_site).split() == _folded(other.body_site).split()
+
+
+def _same_patient(one: Patient, other: Patient) -> bool:
+    """A mistyped id may be someone else's, which a second birth date gives away."""
+    return one.id == other.id and len({one.birth_date, other.birth_date} - {None}) < 2
 
 
 def _text(exam: Exam) -> str:

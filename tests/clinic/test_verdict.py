@@ -64,6 +64,7 @@ def test_disagreement_is_shown_and_settled_towards_referral():
     assert across.refer
     assert across.disagreement == "The ultrasound says refer, and the dermoscopy does not."
     assert "Ultrasound shows no lesion" in verdict(picture(0.9), scan()).disagreement
+    assert "different classes" in verdict(picture(0.35), picture(0.95)).disagreement
 
 
 FINDINGS = st.one_of(

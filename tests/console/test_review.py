@@ -80,8 +80,9 @@ def test_a_damaged_exam_is_named_and_hides_no_other(rig):
 def test_an_earlier_visit_is_the_same_patient_and_site_before_today(rig):
     earlier = summarise(rig, 1, Patient(id="A"), "Scalp", "left  FOREARM")
     summarise(rig, 2, Patient(id="B"), "Left forearm")
-    today = summarise(rig, 3, Patient(id="A"), "Left forearm")
-    summarise(rig, 4, Patient(id="A"), "Left forearm")
+    summarise(rig, 3, Patient(id="A", birth_date="1950-05-05"), "Left forearm")
+    today = summarise(rig, 4, Patient(id="A", birth_date="1970-01-02"), "Left forearm")
+    summarise(rig, 5, Patient(id="A"), "Left forearm")
     visits = rig.http.get(f"/api/exams/{today}/earlier").json()
     assert [(v["exam"], v["matches"]) for v in visits] == [(earlier, []), (earlier, [1])]
 
