@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 from dermaflow.protocols import Origin, Record
 from dermaflow.protocols.exams import (
+    LONGEST_PROSE,
     AddLesion,
     AddNote,
     Amendment,
@@ -14,6 +15,7 @@ from dermaflow.protocols.exams import (
     CorrectPatient,
     Decide,
     Decision,
+    DiscardCapture,
     EndExam,
     EnterHistology,
     Exam,
@@ -76,9 +78,15 @@ def apply(exam: Exam, command: InExam, now_ns: int) -> Exam:
             if len(site.notes) >= MOST_PER_LESION:
                 raise Refusal(f"A lesion holds {MOST_PER_LESION} notes at most.")
             return _with_site(exam, site, notes=(*site.notes, Note(text=command.text, **signed)))
+        case DiscardCapture():
+            site = _site(exam, command.lesion)
+            return _with_captures(exam, site, _discarding(site, command.capture))
         case Decide(refer=refer, overrules=overrules, reason=reason):
+            site = _site(exam, command.lesion)
+            if set(command.seen) != {capture.number for capture in site.kept}:
+                raise Refusal("The captures have just changed. Look at the finding again.")
             decision = Decision(refer=refer, overrules=overrules, reason=reason, **signed)
-            return _with_site(exam, _site(exam, command.lesion), decision=decision)
+            return _with_site(exam, site, decision=decision)
         case EndExam():
             return end(exam, now_ns)
     raise Refusal(f"{type(command).__name__} is not a command that an exam knows.")
@@ -97,15 +105,11 @@ def add_capture(
         raise Refusal(f"Lesion {site.number} is not the one selected.")
     if len(site.captures) >= MOST_PER_LESION:
         raise Refusal(f"A lesion holds {MOST_PER_LESION} captures at most.")
-    if command.replaces not in (None, *(capture.number for capture in site.kept)):
-        raise Refusal(f"Lesion {site.number} has no capture {command.replaces} to retake.")
+    old = site.captures if command.replaces is None else _discarding(site, command.replaces)
     number = len(exam.captures) + 1
     origin = _with(origin, subject=Subject(exam=exam.id, lesion=site.number, capture=number))
     new = Capture(number=number, modality=command.of, origin=origin, mm_per_pixel=mm_per_pixel)
-    old = [_with(c, discarded=True) if c.number == command.replaces else c for c in site.captures]
-    # An acceptance was of a verdict that this capture may change. An overruling is the operator's.
-    decision = site.decision if site.decision and site.decision.overrules else None
-    return _with_site(exam, site, captures=(*old, new), decision=decision), origin
+    return _with_captures(exam, site, (*old, new)), origin
 
 
 def amend(exam: Exam, amendment: Amendment, now_ns: int) -> Exam:
@@ -132,6 +136,27 @@ def _site(exam: Exam, number: int) -> Site:
     if not 1 <= number <= len(exam.lesions):
         raise Refusal(f"The exam has no lesion {number}.")
     return exam.lesions[number - 1]
+
+
+def _discarding(site: Site, number: int) -> tuple[Capture, ...]:
+    if all(capture.number != number for capture in site.kept):
+        raise Refusal(f"Lesion {site.number} has no capture {number}.")
+    return tuple(_with(c, discarded=True) if c.number == number else c for c in site.captures)
+
+
+def _with_captures(exam: Exam, site: Site, captures: tuple[Capture, ...]) -> Exam:
+    """A decision was on a verdict that may now change, so only the operator's own "refer" stands.
+
+    The reason that was typed for any other is kept, as a note.
+    """
+    decision, notes = site.decision, site.notes
+    if decision and not (decision.overrules and decision.refer):
+        if decision.reason:
+            said = "refer" if decision.refer else "do not refer"
+            text = f"Withdrawn when the captures changed: {said}. {decision.reason}"
+            notes += (Note(text=text[:LONGEST_PROSE], by=decision.by, time_ns=decision.time_ns),)
+        decision = None
+    return _with_site(exam, site, captures=captures, decision=decision, notes=notes)
 
 
 def _with(record: R, **changes: Any) -> R:

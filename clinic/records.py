@@ -22,10 +22,10 @@ class ExamRecord(Record):
     """The captures that are safely on disk."""
 
     def verdict_on(self, lesion: int) -> Verdict | None:
-        """The verdict, unless a capture has been taken or retaken since it was drawn."""
+        """The verdict, unless a capture has been taken or discarded since it was drawn."""
         verdict = self.verdicts.get(lesion)
         kept = {capture.number for capture in self.exam.lesions[lesion - 1].kept}
-        return verdict if verdict and set(verdict.considered) == kept else None
+        return verdict if verdict and kept and set(verdict.considered) == kept else None
 
     @property
     def settled(self) -> bool:

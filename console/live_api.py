@@ -22,7 +22,7 @@ COMMANDS: dict[str, type[Command]] = {
     kind.__name__: kind
     for kind in (
         *(exams.StartExam, exams.AddLesion, exams.SelectLesion, exams.TakeCapture, exams.AddNote),
-        *(exams.Decide, exams.SetRecording, exams.EndExam, SetMode),
+        *(exams.DiscardCapture, exams.Decide, exams.SetRecording, exams.EndExam, SetMode),
         *(exams.CorrectPatient, exams.EnterHistology, exams.DeleteExam),
     )
 }

@@ -16,11 +16,13 @@ from dermaflow.protocols.messages import (
     Status,
 )
 
+LONGEST_PROSE = 4000
+
 Line = Annotated[
     str, StringConstraints(strip_whitespace=True, max_length=200, pattern=r"^[^\x00-\x1f\x7f]*$")
 ]
 Name = Annotated[Line, Field(min_length=1)]
-Prose = Annotated[str, StringConstraints(strip_whitespace=True, max_length=4000)]
+Prose = Annotated[str, StringConstraints(strip_whitespace=True, max_length=LONGEST_PROSE)]
 Band = Literal["low", "raised", "high"]
 
 
@@ -70,7 +72,7 @@ class Capture(Record):
     origin: Origin
     mm_per_pixel: float | None = None
     discarded: bool = False
-    """It was retaken. It stays in the session, and counts for nothing."""
+    """It was retaken or discarded. It stays in the session, and counts for nothing."""
 
 
 class Site(Record):
@@ -151,11 +153,17 @@ class TakeCapture(OnLesion):
     """For a retake: the capture that is discarded once this one is taken."""
 
 
+class DiscardCapture(OnLesion):
+    capture: int
+
+
 class AddNote(OnLesion):
     text: Annotated[Prose, Field(min_length=1)]
 
 
 class Decide(OnLesion):
+    seen: tuple[int, ...]
+    """The captures behind the verdict that was on the screen."""
     refer: bool
     overrules: bool
     reason: Prose = ""

@@ -64,7 +64,7 @@ def software_says(verdict: Verdict | None) -> str:
 def because(site: Site, verdict: Verdict | None) -> list[str]:
     if verdict is None:
         return [
-            "No result was recorded for these captures." if site.kept else "No capture was taken."
+            "No result was recorded for these captures." if site.kept else "No capture was kept."
         ]
     return [sentence(text) for text in (verdict.reason, verdict.disagreement) if text]
 

@@ -1,5 +1,8 @@
+from collections.abc import Container
+
 from pydantic import Field
 
+from dermaflow.clinic.exams import MOST_LESIONS
 from dermaflow.clinic.steady import SteadyReader
 from dermaflow.clinic.timeline import Timeline
 from dermaflow.clinic.verdict import conclude
@@ -21,6 +24,7 @@ class Case(Record):
 class Memory(Record):
     timeline: Timeline = Timeline()
     cases: dict[str, Case] = Field(default_factory=dict)
+    newest_ns: int = 0
 
 
 class Diagnosis(Node):
@@ -36,7 +40,10 @@ class Diagnosis(Node):
         self._timeline, self._cases = memory.timeline, memory.cases
         self._reader = SteadyReader()
         self._under_lens: Subject | None = None
-        self._newest_ns = 0
+        self._newest_ns = memory.newest_ns
+        # The last verdicts may have died with the process that drew them.
+        for case in [*self._cases.values()][-1:]:
+            self._send_verdicts(case, range(1, MOST_LESIONS + 1))
 
     def on_states(self, state: ExamState) -> None:
         self._timeline = self._timeline.after(state)
@@ -67,16 +74,21 @@ class Diagnosis(Node):
 
     def _update(self, name: str, case: Case, lesions: list[int], cause: Origin) -> None:
         self._cases = dict([*(self._cases | {name: case}).items()][-OPEN_CASES:])
-        self.remember(Memory(timeline=self._timeline, cases=self._cases))
         # A session is read in order of time, so a later verdict must never bear an earlier one.
         self._newest_ns = max(self._newest_ns, cause.time_ns)
-        for site in case.exam.lesions if case.exam else ():
-            if site.number in lesions and site.kept:
+        self.remember(Memory(timeline=self._timeline, cases=self._cases, newest_ns=self._newest_ns))
+        self._send_verdicts(case, lesions)
+
+    def _send_verdicts(self, case: Case, lesions: Container[int]) -> None:
+        if not (exam := case.exam):
+            return
+        for site in exam.lesions:
+            if site.number in lesions and site.captures:
                 origin = Origin(
                     source=self.host.name,
-                    seq=site.kept[-1].number,
+                    seq=site.captures[-1].number,
                     time_ns=self._newest_ns,
-                    simulated=any(capture.origin.simulated for capture in site.kept),
-                    subject=Subject(exam=name, lesion=site.number),
+                    simulated=any(capture.origin.simulated for capture in site.captures),
+                    subject=Subject(exam=exam.id, lesion=site.number),
                 )
                 self.verdicts.send(conclude(origin, site.kept, case.findings))

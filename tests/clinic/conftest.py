@@ -108,7 +108,8 @@ class Visit:
         return self.do(said.AddNote, text=text)
 
     def decide(self, **fields):
-        return self.do(said.Decide, **fields)
+        seen = [capture.number for capture in self.exam.lesions[self.exam.current - 1].kept]
+        return self.do(said.Decide, seen=seen, **fields)
 
     def picture(self, malignancy, replaces=None, scored=True):
         frame = simulated_frame()

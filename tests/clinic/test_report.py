@@ -83,7 +83,7 @@ def test_a_verdict_from_before_the_last_capture_is_not_shown(visit, tmp_path):
     text = Html(tmp_path / "out/report.html").text
     assert [row["refer"] for row in rows_of(tmp_path / "out/lesions.csv")] == ["", ""]
     assert "low risk" not in text
-    assert "No capture was taken" in text
+    assert "No capture was kept" in text
     assert "had not been ended" in text
     assert "SIMULATED" not in text
 

@@ -147,6 +147,10 @@ def second_patient(operator, page):
     assert "Grown" not in page.locator("#live").inner_text()
     operator.capture("F9", "Picture 1")
     operator.capture("F8", "Picture 2")
+    operator.capture("F9", "Picture 3")
+    operator.press("Picture 3, saved")
+    operator.confirm("Discard")
+    expect(page.locator("#verdict")).to_contain_text("Rests on picture 2.")
     operator.end()
 
 

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import time
 from types import SimpleNamespace
 
 import numpy as np
@@ -130,6 +131,52 @@ def test_a_page_left_on_the_last_patient_cannot_touch_the_next(desk):
     assert not desk.exam.lesions[0].notes
 
 
+def capture(desk):
+    desk.feed("frames", desk.frame())
+    assert desk.order(e.TakeCapture) is None
+    return desk.sent["frames"][-1]
+
+
+def test_a_decision_on_a_verdict_that_a_capture_has_overtaken_is_refused(desk):
+    capture(desk)
+    capture(desk)
+    assert "just changed" in desk.order(e.Decide, seen=[1], refer=False, overrules=False)
+    assert desk.exam.lesions[0].decision is None
+
+
+@pytest.mark.parametrize("overrules", [False, True])
+@pytest.mark.parametrize("refer", [False, True])
+def test_only_the_operators_own_referral_outlasts_a_further_capture(desk, refer, overrules):
+    capture(desk)
+    desk.order(e.Decide, seen=[1], refer=refer, overrules=overrules, reason="As typed")
+    capture(desk)
+    [site] = desk.exam.lesions
+    assert bool(site.decision) == (refer and overrules)
+    assert (site.decision.reason if site.decision else site.notes[0].text).endswith("As typed")
+
+
+def test_a_discarded_capture_counts_for_nothing(desk):
+    findings = [scored(capture(desk), 0.9), scored(capture(desk), 0.1)]
+    with Harness(Diagnosis) as diagnosis:
+        diagnosis.feed("states", desk.sent["states"][-1])
+        for finding in findings:
+            diagnosis.feed("findings", finding)
+        for number in 1, 2:
+            assert desk.order(e.DiscardCapture, capture=number) is None
+            diagnosis.feed("states", desk.sent["states"][-1])
+    assert [each.refer for each in diagnosis.sent["verdicts"][-3:]] == [True, False, None]
+    assert "no capture 2" in desk.order(e.DiscardCapture, capture=2)
+
+
+def test_a_restarted_diagnosis_sends_its_verdicts_again(desk):
+    finding = scored(capture(desk), 0.9)
+    with Harness(Diagnosis, desk.run) as diagnosis:
+        diagnosis.feed("states", desk.sent["states"][-1])
+        diagnosis.feed("findings", finding)
+    with Harness(Diagnosis, desk.run) as successor:
+        assert successor.sent["verdicts"] == diagnosis.sent["verdicts"][-1:]
+
+
 def test_an_exam_outlasts_a_restart_of_its_node(desk):
     with Desk(desk.run) as successor:
         successor.order(e.AddLesion, exam=desk.exam.id, body_site="Arm")
@@ -164,9 +211,9 @@ def test_a_frame_in_flight_never_lands_on_the_next_lesion_or_patient(tmp_path_fa
                 elif step == "patient":
                     desk.order(e.EndExam)
                     desk.begin()
-        for capture in desk.sent["frames"]:
-            subject = capture.origin.subject
-            assert (subject.exam, subject.lesion) == truth[capture.origin.seq]
+        for taken in desk.sent["frames"]:
+            subject = taken.origin.subject
+            assert (subject.exam, subject.lesion) == truth[taken.origin.seq]
         lines = map(json.loads, (run.out / "results.jsonl").read_text().splitlines())
         assert {line["seq"]: (line["exam"], line["lesion"]) for line in lines} == truth
 
@@ -212,15 +259,15 @@ def kept(desk, tmp_path):
         desk.order(e.SetRecording, on=True)
         footage = desk.frame()
         desk.order(e.EndExam)
-        [capture] = desk.sent["frames"]
+        [taken] = desk.sent["frames"]
         for state in desk.sent["states"]:
             keeper.feed("streams", state, "exam.states")
             diagnosis.feed("states", state)
-        diagnosis.feed("findings", finding := scored(capture, 0.1))
+        diagnosis.feed("findings", finding := scored(taken, 0.1))
         for stream, messages in {
             "exam.accepted": desk.sent["accepted"],
             "camera.frames": [unrecorded, footage, desk.frame()],
-            "exam.frames": [capture],
+            "exam.frames": [taken],
             "detector.findings": [finding],
             "diagnosis.verdicts": diagnosis.sent["verdicts"],
         }.items():
@@ -233,7 +280,7 @@ def kept(desk, tmp_path):
             return keeper.sent["states"][-1].refusal
 
         path = store.session_path(desk.exam.id)
-        yield SimpleNamespace(store=store, path=path, id=desk.exam.id, amend=amend, capture=capture)
+        yield SimpleNamespace(store=store, path=path, id=desk.exam.id, amend=amend, capture=taken)
 
 
 def test_an_exam_keeps_its_captures_and_only_the_footage_asked_for(kept):
@@ -256,6 +303,31 @@ def test_a_power_cut_that_ruins_the_running_part_costs_no_capture(kept, tmp_path
     record = ExamStore(folder.parent).record(kept.id)
     assert record.saved == (1,)
     assert record.exam.patient == PATIENT
+
+
+def test_what_a_full_disk_has_no_room_for_is_saved_later(desk, tmp_path, monkeypatch):
+    store = ExamStore(tmp_path / "exams")
+    taken = capture(desk)
+    desk.order(e.AddNote, text="It itches.")
+    desk.order(e.EndExam)
+    keeper = Harness(Keeper, folder=store.folder)
+    keeper.senders = STREAMS
+    with keeper:
+        for state in desk.sent["states"][:3]:
+            keeper.feed("streams", state, "exam.states")
+        with monkeypatch.context() as patch:
+            patch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=1000))
+            keeper.feed("streams", taken, "exam.frames")
+            for state in desk.sent["states"][3:]:
+                keeper.feed("streams", state, "exam.states")
+            patch.setattr(time, "monotonic", lambda: float("inf"))
+            keeper.node.tick()
+        assert "Not saved yet" in keeper.sent["states"][-1].problem
+        assert store.record(desk.exam.id).saved == ()
+    record = store.record(desk.exam.id)
+    assert (record.exam, record.saved) == (desk.exam, (1,))
+    with Session(store.session_path(desk.exam.id)) as session:
+        assert read_records(session) == [record]
 
 
 def test_each_amendment_says_who_made_it_and_is_in_the_session(kept):

@@ -1,10 +1,10 @@
-// The captures of the lesion under the lens: taking them, looking at them and retaking them.
+// The captures of the lesion under the lens: taking them, looking at them, retaking or discarding them.
 
-import { command, getPicture, station } from "./api.js";
+import { command, station } from "./api.js";
 import { $, action, h, say, show, toast } from "./dom.js";
 import { ask } from "./forms.js";
 import { Pane } from "./pane.js";
-import { thumbnail } from "./thumbnails.js";
+import { load, thumbnail } from "./thumbnails.js";
 import { captureName } from "./words.js";
 
 const STREAMS = { dermoscopy: "frames", ultrasound: "images" };
@@ -79,27 +79,22 @@ function tile(each) {
   );
 }
 
-async function inspect(each) {
+function inspect(each) {
   const isScan = each.modality === "ultrasound";
   const taken = new Pane(
     h(`div.pane.${isScan ? "probe" : ""}`),
     isScan ? "Ultrasound" : "White light",
   );
   const heat = isScan ? null : new Pane(h("div.pane"), "What drove the answer");
+  const about = { exam, lesion: lesion.number, capture: each.number };
   ask({
     title: `${captureName(each)} of lesion ${lesion.number}`,
     body: h("div.pair", taken.element, heat?.element),
+    other: { label: "Discard", submit: () => command("DiscardCapture", about) },
     confirm: "Retake",
     submit: () => setTimeout(setRetaking, 0, each), // Once the dialog has let go of the focus.
     size: "broad",
   });
-  try {
-    const packet = await getPicture(exam, { capture: each.number, width: taken.width });
-    await taken.drawFile(packet);
-    await (packet.files.heat
-      ? heat.drawFile(packet, "heat")
-      : heat?.clear("This picture has no score."));
-  } catch (error) {
-    taken.clear(error.message);
-  }
+  load(taken, exam, each.number, "plain", taken.width);
+  if (heat) load(heat, exam, each.number, "heat", taken.width);
 }

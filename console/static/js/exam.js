@@ -4,7 +4,7 @@ import { command, get } from "./api.js";
 import { focusShutter, showCaptures } from "./captures.js";
 import { $, action, h, say, show } from "./dom.js";
 import { decisionText, findingCard, lesionChip, noteList } from "./finding.js";
-import { Draft, ask, closeDialogs, field, valuesOf } from "./forms.js";
+import { Draft, ask, closeDialogs, field } from "./forms.js";
 import { BODY_SITES } from "./sites.js";
 import { showStart } from "./start.js";
 import { heatMap } from "./thumbnails.js";
@@ -42,6 +42,7 @@ $("end").onclick = () => {
       .join(", ");
   const bare = numbers((lesion) => !lesion.captures.length);
   const undecided = numbers((lesion) => lesion.captures.length && !lesion.decision);
+  const unsent = numbers((lesion) => noteDraft.of(`${id} ${lesion.number}`).text?.trim());
   const captures = lesions.flatMap((lesion) => lesion.captures);
   ask({
     title: "End this exam?",
@@ -53,7 +54,7 @@ $("end").onclick = () => {
       ),
       bare && h("p.notice", `No capture of lesion ${bare}.`),
       undecided && h("p.notice", `No decision on lesion ${undecided}.`),
-      valuesOf($("add-note")).text && h("p.notice", "A note has been typed but not added."),
+      unsent && h("p.notice", `A note on lesion ${unsent} has been typed but not added.`),
     ),
     confirm: "End exam",
     submit: () => command("EndExam", { exam: id }),
@@ -120,7 +121,8 @@ function showEarlierSites() {
 }
 
 function decisionRow(lesion) {
-  const about = { exam: exam.id, lesion: lesion.number };
+  const seen = lesion.captures.map((capture) => capture.number);
+  const about = { exam: exam.id, lesion: lesion.number, seen };
   const refer = lesion.verdict?.refer;
   const decide = (label, style) =>
     h(`button.${style}`, { "data-key": "decide", onclick: () => overrule(about, refer) }, label);

@@ -75,12 +75,20 @@ export class Draft {
     form.addEventListener("input", () => this.save());
   }
 
+  #keyOf(owner) {
+    return `draft ${this.#form.id} ${owner}`;
+  }
+
+  of(owner) {
+    return JSON.parse(sessionStorage.getItem(this.#keyOf(owner))) ?? {};
+  }
+
   openFor(owner) {
-    const key = `draft ${this.#form.id} ${owner}`;
+    const key = this.#keyOf(owner);
     if (key === this.#key) return;
     this.#key = key;
     this.#form.reset();
-    setValues(this.#form, JSON.parse(sessionStorage.getItem(key)) ?? {});
+    setValues(this.#form, this.of(owner));
   }
 
   save() {
@@ -101,19 +109,22 @@ export function forgetDrafts() {
     if (key.startsWith("draft ")) sessionStorage.removeItem(key);
 }
 
-/** A modal dialog. It stays open, and says why, if `submit` fails. */
-export function ask({ title, body, confirm, submit, danger = false, size = "" }) {
+/** A modal dialog. It stays open, and says why, if `submit` fails. `other` is a second button. */
+export function ask({ title, body, confirm, submit, other, danger = false, size = "" }) {
   const problem = h("p.problem", { role: "alert" });
-  const onsubmit = action(
-    async ({ target }) => {
-      await submit(valuesOf(target));
-      dialog.close();
-    },
-    (text) => (problem.textContent = text),
-  );
+  const closing = (work) =>
+    action(
+      async () => {
+        await work(valuesOf(form));
+        dialog.close();
+      },
+      (text) => (problem.textContent = text),
+    );
+  const onsubmit = closing(submit);
   const buttons = h(
     "div.buttons",
     h("button", { type: "button", onclick: () => dialog.close() }, confirm ? "Cancel" : "Close"),
+    other && h("button", { type: "button", onclick: closing(other.submit) }, other.label),
     confirm && h(`button.primary.${danger ? "danger" : ""}`, confirm),
   );
   const form = h("form", { autocomplete: "off", onsubmit }, h("h2", title), body, problem, buttons);

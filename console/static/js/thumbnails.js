@@ -22,13 +22,13 @@ export function thumbnail(view, exam, capture, label, file = "plain") {
 export const heatMap = (view, exam, { verdict }) =>
   verdict?.lead && thumbnail(view, exam, verdict.lead, "Heat map: what drove the answer", "heat");
 
-// A finding reaches the file later than its capture, so the picture is read until it has one.
-async function load(pane, exam, capture, file) {
+/** A finding reaches the file later than its capture, so the picture is read until it has one. */
+export async function load(pane, exam, capture, file, width = 240) {
   for (let attempt = 0; attempt < TRIES; attempt++) {
-    const packet = await getPicture(exam, { capture, width: 240 }).catch(() => null);
-    pane.element.classList.toggle("probe", Boolean(packet && "frequency_mhz" in packet));
+    const packet = await getPicture(exam, { capture, width }).catch(() => null);
+    if (packet) pane.element.classList.toggle("probe", "frequency_mhz" in packet);
     if (packet?.files[file]) await pane.drawFile(packet, file);
-    else pane.clear(packet?.scored ? "No map" : "…");
+    else pane.clear(packet?.scored ? "No map" : "Waiting…");
     if (packet?.scored) return;
     await new Promise((resolve) => setTimeout(resolve, 300 * 1.5 ** attempt));
   }
