@@ -22,8 +22,8 @@ def train(
     arch: Annotated[
         str,
         typer.Argument(
-            help="mobilenet (quickest), dinov2, convnext, ensemble (those two, as shipped), or one"
-            " that starts with ultrasound-."
+            help="mobilenet (quickest), convnext (as shipped), dinov2, ensemble (convnext and"
+            " dinov2), or one that starts with ultrasound-."
         ),
     ],
     data: Annotated[
@@ -64,6 +64,9 @@ def train(
     licence: Annotated[
         str | None, typer.Option(help="The weights' licence and credit, for the card.")
     ] = None,
+    limit: Annotated[
+        list[str] | None, typer.Option(help="A known limit, for the card. May be repeated.")
+    ] = None,
 ) -> None:
     """Train a model on your own labelled data.
 
@@ -83,7 +86,7 @@ def train(
         if arch not in ultrasound.ARCHITECTURES:
             names = ", ".join([*ARCHITECTURES, *ultrasound.ARCHITECTURES])
             raise ValueError(f"there is no architecture {arch!r}; there are {names}")
-        if input != "rgb" or own_finder or leave_out or resplit or only or compiled or licence:
+        if any([input != "rgb", own_finder, leave_out, resplit, only, compiled, licence, limit]):
             raise ValueError(f"{arch} takes only --data, --out, --epochs and --seed")
         ultrasound.train(arch, data, out, epochs=epochs, seed=seed)
         return
@@ -104,6 +107,7 @@ def train(
         device=device.value,
         compiled=compiled,
         licence=licence,
+        limits=tuple(limit or ()),
     )
     if card := pipeline.train(plan, data, out, typer.echo):
         report.show_card(card)

@@ -42,7 +42,7 @@ class Framing(Entry):
     """The crop that a classifier sees, as in `framing.surround`."""
 
     margin: float = Field(1.3, gt=0)
-    least: float = Field(0.55, ge=0)
+    least: float = Field(0.35, ge=0)
 
 
 class Pass(Entry):

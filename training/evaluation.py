@@ -103,10 +103,8 @@ def _choose(
     met = {
         s.group: name for name in ("val", "train") for s in samples if seen.get(s.digest) == name
     }
-    given = {sample.split for sample in samples} - {None}
-    if not given:
-        # With no splits given, test is whatever the model has never met.
-        samples = [replace(sample, split=met.get(sample.group, "test")) for sample in samples]
+    # Where no split is given, test is whatever the model has never met.
+    samples = [replace(s, split=s.split or met.get(s.group, "test")) for s in samples]
     present = {sample.split for sample in samples}
     split = split or ("val" if "test" not in present and "val" in present else "test")
     chosen = [sample for sample in samples if split in (sample.split, "all")]

@@ -49,7 +49,7 @@ def finish(draft: Card, out: Path, training: Sequence[Sample], val: Sequence[Sam
             "tiers": {tier: calibrate(draft, tier, seen[tier]) for tier in draft.tiers},
             "novelty": Novelty(file=NOVELTY, limit=limit),
             "training": draft.training | _census(training, val),
-            "limits": tuple(_limits(draft.classes, training, val)),
+            "limits": (*draft.limits, *_limits(draft.classes, training, val)),
             "sha256": draft.sha256 | {NOVELTY: sha256(out / NOVELTY)},
         }
     )
@@ -106,6 +106,8 @@ def _limits(
         yield f"It does not know {', '.join(unknown)}, so it never advises against referral."
     if not can_be_judged(val):
         yield "val is too small to trust the calibration; the threshold may refer every lesion."
+    elif 0 < sum(sample.label == "MEL" for sample in val) < ENOUGH_TO_JUDGE:
+        yield "val has too few melanomas for the threshold, which may refer every lesion."
     if not any(sample.skin_tone for sample in val):
         yield "The data gives no skin tones, so nothing is known of how it does on dark skin."
     for field in ("skin_tone", "collection"):

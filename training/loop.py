@@ -105,7 +105,7 @@ def _parameter_groups(network: Any, recipe: Recipe) -> list[dict[str, Any]]:
 def _has_bfloat16(device: str) -> bool:
     """Whether the hardware has it: where it is emulated, it is far slower than float32."""
     if device == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 

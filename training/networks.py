@@ -1,11 +1,15 @@
 """The networks. Each takes uint8 pictures, N x H x W x C, so that its ONNX file does too."""
 
+import logging
 from typing import Any
 
 import timm
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+
+# timm would warn that ImageNet's own head goes unused.
+logging.getLogger("timm").setLevel(logging.ERROR)
 
 
 def normalise(pictures: Tensor) -> Tensor:
@@ -21,9 +25,10 @@ class Finder(nn.Module):
 
     def __init__(self, backbone: str, pretrained: bool) -> None:
         super().__init__()
-        self.body: Any = timm.create_model(backbone, pretrained=pretrained, features_only=True)
+        body: Any = timm.create_model(backbone, pretrained=pretrained, features_only=True)
         # The last block only widens the features for ImageNet's thousand classes.
-        self.body.blocks = self.body.blocks[:-1]
+        body.blocks = body.blocks[:-1]
+        self.body = body
         self.taps = 1, 2, 4, 5
         widths = 24, 40, 112, 160
         self.sides = nn.ModuleList(nn.Conv2d(width, 32, 1) for width in widths)
@@ -110,4 +115,5 @@ class Transformer(Classifier):
             tokens = tokens.take_along_dim(order[:, : self.PATCHES_IN_TRAINING, None], 1)
         summary = (body.cls_token + body.pos_embed[:, :1]).expand(x.shape[0], -1, -1)
         tokens = body.norm(body.blocks(torch.cat([summary, tokens], 1)))
-        return tokens[:, 1:] + tokens[:, :1]
+        features: Tensor = tokens[:, 1:] + tokens[:, :1]
+        return features

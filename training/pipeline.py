@@ -42,6 +42,7 @@ class Plan:
     device: str = "auto"
     compiled: bool = False
     licence: str | None = None
+    limits: tuple[str, ...] = ()
 
     @property
     def networks(self) -> list[str]:
@@ -157,5 +158,6 @@ def _draft(plan: Plan, out: Path, pool: Pool, history: dict[str, Any]) -> Card:
         tiers=ARCHITECTURES[plan.architecture],
         training=history | {"seed": plan.seed, "left_out": list(plan.leave_out)},
         licence=licence,
+        limits=plan.limits,
         sha256={file: sha256(out / file) for file in files},
     )

@@ -50,7 +50,7 @@ RECIPES = {
         "ConvNeXt",
         "convnext_tiny.fb_in22k",
         (160, 192),
-        epochs=14,
+        epochs=18,
         rate=3e-4,
         layer_decay=0.92,
         frozen=9,
@@ -67,7 +67,8 @@ def _tiers(live: Pass, *more: Pass) -> dict[TierName, Tier]:
     return {"live": Tier(passes=(live,)), "capture": Tier(finder_views=4, passes=(live, *more))}
 
 
-_WIDE = Framing(margin=1.6, least=0.8)
+_TIGHT = Framing(margin=1.15, least=0.25)
+_WIDE = Framing(margin=1.6, least=0.5)
 _DINOV2 = (
     Pass(file="dinov2.onnx", side=168, weight=0.5),
     Pass(file="dinov2.onnx", side=224, views=(1, 6, 7)),
@@ -77,8 +78,10 @@ ARCHITECTURES = {
     "ensemble": _tiers(*_DINOV2, Pass(file="convnext.onnx", side=224, views=(2, 3, 4), weight=1.5)),
     "dinov2": _tiers(*_DINOV2),
     "convnext": _tiers(
-        Pass(file="convnext.onnx", side=160),
-        Pass(file="convnext.onnx", side=224, views=(1, 6, 7), weight=3),
+        Pass(file="convnext.onnx", side=160, framing=_TIGHT, weight=0.5),
+        Pass(file="convnext.onnx", side=256, views=(6,), framing=_WIDE),
+        Pass(file="convnext.onnx", side=192, views=(3, 4), framing=_TIGHT, weight=1.5),
+        Pass(file="convnext.onnx", side=224, views=(1, 7), weight=2),
     ),
     "mobilenet": _tiers(
         Pass(file="mobilenet.onnx", side=224),

@@ -41,7 +41,7 @@ TABLES = {
     "HAM10000": "lesion_id,image_id,dx,dx_type\nL1,a,mel,histo\nL2,b,bkl,histo\n",
     "isic image download": "isic_id,attribution,diagnosis_1,diagnosis_2,diagnosis_3\n"
     'a,X,Malignant,,"Melanoma, NOS"\nb,X,Benign,,Seborrheic keratosis\nc,X,Indeterminate,,\n',
-    "from a spreadsheet": "\ufeffMy lesions\n\nImage;Label\nA.JPG; Melanoma \n;\nphotos\\b.jpg;sk\n",
+    "spreadsheet": "\ufeffMy lesions\n\nImage;Label\nA.JPG; Melanoma \n;\nphotos\\b.jpg;sk\n",
 }
 
 
