@@ -50,10 +50,12 @@ class Interpreter:
 
     def _blocks_only(self, image: BMode, why: str | None) -> Fields:
         segment = blocks.published_map if self.published else blocks.echo_poor_map
+        marked = segment(image.pixels, self.block)
+        tally = f"{marked.sum()} of {marked.size} blocks marked"
         return {
             "status": "uncertain",
-            "reason": f"block map only, no skin measurements: {why}",
-            **self._block_map(segment(image.pixels, self.block)),
+            "reason": f"block map only ({tally}), no skin measurements: {why}",
+            **self._block_map(marked),
         }
 
     def _measured(self, image: BMode, section: Section) -> Fields:

@@ -1,6 +1,7 @@
 import json
 import shutil
 from itertools import islice
+from unittest.mock import patch
 
 import cv2
 import numpy as np
@@ -58,8 +59,14 @@ def sessions(tmp_path_factory):
     for seed in range(30):
         label = [*TUMOURS][seed % 2]
         (root / label).mkdir(exist_ok=True)
-        manifest = Manifest(id=str(seed), streams={"probe.scans": "Scan"}, graph={})
-        with SessionWriter(root / label / f"{seed}.h5", manifest) as writer:
+        manifest = Manifest(
+            id=str(seed), program_version="0", streams={"probe.scans": "Scan"}, graph={}
+        )
+        # Files are dealt into splits by their bytes, which hold the time of closing.
+        with (
+            patch("time.time_ns", int),
+            SessionWriter(root / label / f"{seed}.h5", manifest) as writer,
+        ):
             message = Scan(origin=origin(True), samples=rf(label, seed), acquisition=MADE)
             writer.write("probe.scans", message)
     return root
