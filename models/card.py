@@ -6,7 +6,7 @@
 import hashlib
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError, model_validator
 
@@ -23,6 +23,7 @@ InputKind = Literal["rgb", "save", "both"]
 TierName = Literal["live", "capture"]
 FileName = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
 Probability = Annotated[float, Field(ge=0, le=1)]
+C = TypeVar("C", bound=BaseModel)
 
 
 class Entry(BaseModel):
@@ -102,15 +103,7 @@ class Card(Entry):
 
     @classmethod
     def read(cls, folder: Path) -> Self:
-        path = folder / CARD
-        if not path.is_file():
-            raise ValueError(f"{folder} has no {CARD}: give a folder that `dermaflow train` wrote")
-        try:
-            return cls.model_validate_json(path.read_bytes())
-        except ValidationError as error:
-            first = error.errors()[0]
-            key = "".join(f"{part}: " for part in first["loc"])
-            raise ValueError(f"{path} is no dermoscopy model card: {key}{first['msg']}") from None
+        return read_card(cls, folder, "dermoscopy")
 
     def write(self, folder: Path) -> None:
         (folder / CARD).write_text(self.model_dump_json(indent=2) + "\n", encoding="utf-8")
@@ -142,6 +135,19 @@ class Card(Entry):
         prose = {"training": True, "licence": True, "limits": True}
         text = self.model_dump_json(exclude={**prose, "tiers": {"__all__": {"scores"}}})
         return f"{self.architecture}-{tier}-{hashlib.sha256(text.encode()).hexdigest()[:8]}"
+
+
+def read_card(kind: type[C], folder: Path, modality: str) -> C:
+    path = folder / CARD
+    if not path.is_file():
+        raise ValueError(f"{folder} has no {CARD}: give a folder that `dermaflow train` wrote")
+    try:
+        return kind.model_validate_json(path.read_bytes())
+    except ValidationError as error:
+        # A wrong version or modality explains every other fault, so it is the one to name.
+        first = min(error.errors(), key=lambda each: each["type"] != "literal_error")
+        key = "".join(f"{part}: " for part in first["loc"])
+        raise ValueError(f"{path} is no {modality} model card: {key}{first['msg']}") from None
 
 
 def sha256(path: Path) -> str:

@@ -4,9 +4,9 @@ import hashlib
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import Field, ValidationError
+from pydantic import Field
 
-from dermaflow.models.card import CARD, MALIGNANT, Entry, FileName, Probability, sha256
+from dermaflow.models.card import MALIGNANT, Entry, FileName, Probability, read_card, sha256
 
 Architecture = Literal["ultrasound-svd", "ultrasound-dinov2"]
 ENCODER, WEIGHTS = "encoder.onnx", "weights.npz"
@@ -36,15 +36,7 @@ class UltrasoundCard(Entry):
 
     @classmethod
     def read(cls, folder: Path) -> Self:
-        path = folder / CARD
-        if not path.is_file():
-            raise ValueError(f"{folder} has no {CARD}: give a folder that `dermaflow train` wrote")
-        try:
-            card = cls.model_validate_json(path.read_bytes())
-        except ValidationError as error:
-            first = min(error.errors(), key=lambda each: each["type"] != "literal_error")
-            key = "".join(f"{part}: " for part in first["loc"])
-            raise ValueError(f"{path} is no ultrasound model card: {key}{first['msg']}") from None
+        card = read_card(cls, folder, "ultrasound")
         for name in (ENCODER, WEIGHTS):
             if not (folder / name).is_file() or sha256(folder / name) != card.sha256.get(name):
                 raise ValueError(f"{folder / name} is missing, or not the file that its card names")

@@ -69,8 +69,7 @@ class Run:
 
     def set_graph(self, graph: dict[str, Any]) -> None:
         if self.folder:
-            (nascent := self.folder / "graph.nascent").write_text(json.dumps(graph))
-            nascent.replace(self.folder / "graph")
+            _write_whole(self.folder / "graph", json.dumps(graph))
 
     def graph_now(self) -> dict[str, Any]:
         """`graph`, with any swaps that have been made since the start."""
@@ -204,9 +203,7 @@ class Node:
     def remember(self, state: Record) -> None:
         """Keeps a small state, without arrays, for `recall` after a restart in the same run."""
         if folder := self.host.run.folder:
-            nascent = folder / f"memory-{self.host.name}.nascent"
-            nascent.write_text(state.model_dump_json(), encoding="utf-8")
-            nascent.replace(nascent.with_suffix(".json"))
+            _write_whole(folder / f"memory-{self.host.name}.json", state.model_dump_json())
 
     def recall(self, kind: type[R]) -> R | None:
         folder = self.host.run.folder
@@ -249,6 +246,13 @@ class Node:
     def ports(cls, kind: type[P]) -> dict[str, P]:
         members = {name: port for base in cls.__mro__[::-1] for name, port in vars(base).items()}
         return {port.name: port for port in members.values() if isinstance(port, kind)}
+
+
+def _write_whole(path: Path, text: str) -> None:
+    """A reader, or the writer's successor after a kill, finds the old text or the new."""
+    nascent = path.with_suffix(".nascent")
+    nascent.write_text(text, encoding="utf-8")
+    nascent.replace(path)
 
 
 def printable(path: Path | str) -> str:
