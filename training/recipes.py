@@ -38,7 +38,7 @@ RECIPES = {
         "vit_small_patch14_dinov2.lvd142m",
         (168, 182, 196, 224),
         epochs=16,
-        rate=1.5e-5,
+        rate=3e-5,
         head_rate=1e-3,
         layer_decay=0.9,
         frozen=3,
