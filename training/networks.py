@@ -3,10 +3,11 @@
 import logging
 from typing import Any
 
-import timm
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+
+from dermaflow.training.backbones import create_backbone
 
 # timm would warn that ImageNet's own head goes unused.
 logging.getLogger("timm").setLevel(logging.ERROR)
@@ -25,7 +26,7 @@ class Finder(nn.Module):
 
     def __init__(self, backbone: str, pretrained: bool) -> None:
         super().__init__()
-        body: Any = timm.create_model(backbone, pretrained=pretrained, features_only=True)
+        body: Any = create_backbone(backbone, pretrained=pretrained, features_only=True)
         # The last block only widens the features for ImageNet's thousand classes.
         body.blocks = body.blocks[:-1]
         self.body = body

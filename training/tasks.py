@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
-import timm
 import torch
 from numpy.random import Generator
 from torch import Tensor
@@ -14,6 +13,7 @@ from torch.nn import functional
 
 from dermaflow.models.framing import Picture, resize
 from dermaflow.training import networks
+from dermaflow.training.backbones import create_backbone
 from dermaflow.training.examples import NO_LESION, Pool, frame_view, lesion_view
 from dermaflow.training.recipes import Recipe
 from dermaflow.training.samples import Sample
@@ -44,7 +44,7 @@ class Classifying(Task):
 
     def network(self, pretrained: bool) -> Any:
         channels = self.render(np.zeros((1, 1, 3), np.uint8)).shape[2]
-        body = timm.create_model(
+        body = create_backbone(
             self.recipe.backbone,
             pretrained=pretrained,
             num_classes=0,
