@@ -1,13 +1,11 @@
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from tempfile import TemporaryDirectory
+from typing import Annotated
 
 from typer import Argument, BadParameter, Exit, Option, echo
 
 from dermaflow.cli import options
-
-if TYPE_CHECKING:
-    from dermaflow.runtime.draft import Draft
 
 
 def replay(
@@ -60,56 +58,38 @@ def replay(
     from dermaflow.cli import graphs
     from dermaflow.cli.execute import default_out, execute
     from dermaflow.cli.expectation import Tolerance, compare, read_results
+    from dermaflow.cli.recorded_graph import read_recorded_graph, vet_files
     from dermaflow.protocols.session import Session
     from dermaflow.runtime.graph import Graph
 
     # Read now: the replay may be about to set this very file aside.
     out, expected = out or default_out(), read_results(expect) if expect else None
-    with Session(session) as recorded:
-        recorded.select(stream)
-        manifest = recorded.manifest
-        if not graph and any(event.text.startswith("swapped") for event in recorded.events):
-            echo("Nodes were swapped during this recording. The replay keeps the first ones.")
-        if missing := recorded.missing_parts:
-            raise ValueError(
-                f"{session} lacks its part {missing[0]}. Put the parts in one folder or, if one is "
-                "lost, make a session of the rest with `dermaflow session recover`"
-            )
-    draft = graphs.read_graph(graph) if graph else _recorded_graph(manifest.graph, session)
-    graphs.adjust(draft, profile, assignments, pictures)
-    graphs.take_out_live_nodes(draft)
-    # What the graph does not compute for itself comes from the session.
-    offered = [name for name in stream or manifest.streams if name.split(".")[0] not in draft.nodes]
-    streams = sorted(graphs.rewire(draft, {name: f"replay.{name}" for name in offered}))
-    if not streams:
-        raise ValueError(f"the graph reads none of {', '.join(stream or manifest.streams)}")
-    settings = {"speed": speed, "from_s": from_s, "to_s": to_s, "loop": loop, "streams": streams}
-    draft.add("replay", {"type": "session.replay", "path": session, **settings}, "replay")
-    outcome = execute(Graph(draft, live=False), out, duration_s=duration, metrics_port=metrics_port)
+    with TemporaryDirectory(prefix="dermaflow-replay-") as scratch:
+        with Session(session) as recorded:
+            recorded.require_whole()
+            recorded.select(stream)
+            names = stream or recorded.streams
+            if not graph and any(event.text.startswith("swapped") for event in recorded.events):
+                echo("Nodes were swapped during this recording. The replay keeps the first ones.")
+            if recorded.unsound_rows:
+                echo(f"{recorded.unsound_rows} torn or damaged rows are left out.")
+            draft = graphs.read_graph(graph) if graph else read_recorded_graph(recorded)
+            graphs.adjust(draft, profile, assignments, pictures)
+            graphs.take_out_live_nodes(draft)
+            for notice in vet_files(draft, recorded, Path(scratch)):
+                echo(notice)
+        # What the graph does not compute for itself comes from the session.
+        offered = [name for name in names if name.split(".")[0] not in draft.nodes]
+        streams = sorted(graphs.rewire(draft, {name: f"replay.{name}" for name in offered}))
+        if not streams:
+            raise ValueError(f"the graph reads none of {', '.join(names)}")
+        played = {"speed": speed, "from_s": from_s, "to_s": to_s, "loop": loop, "streams": streams}
+        draft.add("replay", {"type": "session.replay", "path": session, **played}, "replay")
+        built = Graph(draft, live=False)
+        outcome = execute(built, out, duration_s=duration, metrics_port=metrics_port)
     if expected is not None:
         same, report = compare(expected, read_results(out), Tolerance(tolerance, tolerance_px))
         echo(report)
         raise Exit(0 if same and outcome.succeeded else 1)
     cut_short = outcome.interrupted and not loop
     raise Exit(0 if outcome.succeeded and not (outcome.errors or cut_short) else 1)
-
-
-def _recorded_graph(graph: dict[str, Any], session: Path) -> "Draft":
-    """A session may come from anyone, so its graph may name built-in nodes only."""
-    from dermaflow.runtime.catalog import find_type, is_built_in
-    from dermaflow.runtime.draft import Draft
-
-    if not graph:
-        raise ValueError(f"{session} holds no graph: name one with --graph")
-    draft = Draft(removed=set(graph["removed"]))
-    for name, body in graph["nodes"].items():
-        if name in graph["live_only"]:
-            draft.remove(name)
-        elif is_built_in(body["type"]) and not find_type(body["type"]).runs_code:
-            draft.add(name, body, f"{session} (its recorded graph; --graph gives another)")
-        else:
-            raise ValueError(
-                f"{session} was recorded with the node {body['type']}, whose code is not built in. "
-                "Code is never run on a session's word: name a graph with --graph"
-            )
-    return draft

@@ -1,5 +1,6 @@
 import json
 from datetime import UTC, datetime
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
 app = Typer(no_args_is_help=True, help="Look into, verify, recover and export recordings.")
 app.command()(export)
 File = Annotated[Path, Argument(help="The session's first file.")]
+MOST_SHOWN = 50
 
 
 @app.command()
@@ -31,35 +33,37 @@ def info(
     state = "closed" if facts["closed"] else "NOT CLOSED: its recorder was killed or is running"
     echo(f"{file}: {facts['duration_s']:.1f} s from {facts['start']}, {state}")
     echo(f"{facts['bytes'] / 1e6:.1f} MB in {len(facts['parts'])} file(s)")
-    for number in facts["missing_parts"]:
-        echo(f"Part {number} is MISSING")
+    for number in facts["missing_parts"][:MOST_SHOWN]:
+        echo(f"Part {number} is MISSING, or cannot be opened")
+    if facts["unsound_rows"]:
+        echo(f"{facts['unsound_rows']} rows are torn or DAMAGED, and are not counted")
     width = max(map(len, facts["streams"]), default=0)
     for name, stream in facts["streams"].items():
         counts = f"{stream['count']:>7} {stream['kind']}, {stream['dropped']} dropped"
         echo(f"  {name:<{width}} {counts}{', SIMULATED' if stream['simulated'] else ''}")
     for event in facts["events"]:
         if event["kind"] in ("warning", "alarm"):
-            echo(f"{_time(event['time_ns'])} {event['node']}: {event['text']}")
+            echo(_inert(f"{_time(event['time_ns'])} {event['node']}: {event['text']}"))
 
 
 @app.command()
 def verify(file: File) -> None:
-    """Check every message against its digest. The exit status is 1 if any is damaged."""
-    from dermaflow.protocols.session import Session, SessionError
+    """Check every part and row against its checksums. The exit status is 1 if any is damaged."""
+    from dermaflow.protocols.session import DamageError, Session
+    from dermaflow.protocols.session.recovery import find_faults
 
-    with Session(file) as session:
-        faults = [f"part {number} is missing" for number in session.missing_parts]
-        rows = 0
-        for entry in session.entries():
-            rows += 1
-            try:
-                entry.stored()
-            except SessionError as error:
-                faults.append(str(error))
-        if not session.closed:
-            echo("It was not closed. `dermaflow session recover` makes a file that any tool opens.")
-    echo("\n".join(faults) or f"All {rows} rows are whole.")
-    raise Exit(1 if faults else 0)
+    try:
+        with Session(file) as session:
+            faults = find_faults(session)
+            shown, more = list(islice(faults, MOST_SHOWN)), sum(1 for _ in faults)
+            rows = sum(len(part.rows) for part in session.parts)
+            if not session.closed:
+                echo("It was not closed. `dermaflow session recover` makes a file for any tool.")
+    except DamageError as error:
+        echo(error)
+        raise Exit(1) from error
+    echo("\n".join([*shown, *[f"and {more} more"] * bool(more)]) or f"All {rows} rows are whole.")
+    raise Exit(1 if shown else 0)
 
 
 @app.command()
@@ -81,16 +85,15 @@ def recover(
 
 
 def _describe(session: "Session") -> dict[str, Any]:
-    from dermaflow.protocols.session.layout import FORMAT_VERSION
-
     return {
-        "format_version": FORMAT_VERSION,
+        "format_version": max(part.version for part in session.parts),
         "program_version": session.manifest.program_version,
         "start": _time(session.start_ns),
         "duration_s": session.duration_s,
         "closed": session.closed,
         "parts": [str(part.path) for part in session.parts],
         "missing_parts": session.missing_parts,
+        "unsound_rows": session.unsound_rows,
         "bytes": sum(part.path.stat().st_size for part in session.parts),
         "streams": {
             name: {
@@ -104,6 +107,11 @@ def _describe(session: "Session") -> dict[str, Any]:
         "graph": session.manifest.graph,
         "events": [event.model_dump(mode="json") for event in session.events],
     }
+
+
+def _inert(text: str) -> str:
+    """A stranger's text must not steer the terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else "\N{REPLACEMENT CHARACTER}" for c in text)
 
 
 def _time(time_ns: int) -> str:

@@ -52,6 +52,8 @@ def read_session(
     with Session(path) as session:
         for stream, message in session.messages(streams):
             yield stream, as_sent(message)
+        if session.missing_parts or session.unsound_rows:
+            logging.getLogger(__name__).warning("part of the session was missing or damaged")
 
 
 def _digest(frame: Frame) -> str:

@@ -7,6 +7,8 @@ from typing import Any, TypeVar
 from dermaflow.protocols import Origin, Record
 from dermaflow.protocols.exams import (
     LONGEST_PROSE,
+    MOST_LESIONS,
+    MOST_PER_LESION,
     AddLesion,
     AddNote,
     Amendment,
@@ -30,10 +32,6 @@ from dermaflow.protocols.exams import (
     TakeCapture,
 )
 from dermaflow.protocols.messages import Subject
-
-MOST_LESIONS = 99
-MOST_PER_LESION = 50
-"""Of captures, and of notes."""
 
 R = TypeVar("R", bound=Record)
 
@@ -108,7 +106,10 @@ def add_capture(
     old = site.captures if command.replaces is None else _discarding(site, command.replaces)
     number = len(exam.captures) + 1
     origin = _with(origin, subject=Subject(exam=exam.id, lesion=site.number, capture=number))
-    new = Capture(number=number, modality=command.of, origin=origin, mm_per_pixel=mm_per_pixel)
+    sweep = command.sweep if command.of == "ultrasound" else None
+    new = Capture(
+        number=number, modality=command.of, origin=origin, mm_per_pixel=mm_per_pixel, sweep=sweep
+    )
     return _with_captures(exam, site, (*old, new)), origin
 
 

@@ -1,20 +1,25 @@
 """An exam with its verdicts, and how to find both, with the captures, in a session."""
 
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from dermaflow.clinic.encoding import as_sent
+from dermaflow.clinic.verdict import conclude
 from dermaflow.protocols import Finding, Frame, Message, Record, Scan
-from dermaflow.protocols.exams import Capture, Exam, ExamState, Verdict
+from dermaflow.protocols.exams import Capture, Exam, ExamState, Site, Verdict
+from dermaflow.protocols.messages import Subject
 
 if TYPE_CHECKING:
     from dermaflow.protocols.session import Session
 
 
 class ExamRecord(Record):
-    version: Literal[1] = 1
+    version: Annotated[Literal[1, 2], AfterValidator(lambda _: 2)] = 2
+    """Version 1 lacks only a capture's `sweep`, and so is read as version 2."""
     exam: Exam
     verdicts: dict[int, Verdict] = Field(default_factory=dict)
     """By the lesion's number."""
@@ -22,19 +27,47 @@ class ExamRecord(Record):
     """The captures that are safely on disk."""
 
     def verdict_on(self, lesion: int) -> Verdict | None:
-        """The verdict, unless a capture has been taken or discarded since it was drawn."""
-        verdict = self.verdicts.get(lesion)
-        kept = {capture.number for capture in self.exam.lesions[lesion - 1].kept}
-        return verdict if verdict and kept and set(verdict.considered) == kept else None
+        """The verdict, unless a capture has been taken or discarded since it was drawn.
+
+        One capture that says refer is enough, so no further capture can withdraw a referral.
+        """
+        verdict, site = self.verdicts.get(lesion), self.exam.lesions[lesion - 1]
+        if verdict and verdict.refer and set(verdict.considered) <= _numbers(site):
+            return verdict
+        return verdict if self._is_scored(site) else None
+
+    def unscored(self, site: Site) -> list[int]:
+        """The captures that have had no say in a verdict."""
+        verdict = self.verdicts.get(site.number)
+        return sorted(_numbers(site) - set(verdict.considered if verdict else ()))
 
     @property
     def settled(self) -> bool:
         """Whether the exam is over, and every capture is saved and has had its say."""
         return self.exam.ended_ns is not None and all(
-            self.verdict_on(site.number) and {c.number for c in site.kept} <= set(self.saved)
+            self._is_scored(site) and _numbers(site) <= set(self.saved)
             for site in self.exam.lesions
             if site.kept
         )
+
+    def with_referrals(self, findings_of: Callable[[list[Capture]], Mapping[int, Finding]]) -> Self:
+        """Draws the verdict where a capture's finding says refer, and a crash kept it from one."""
+        verdicts = dict(self.verdicts)
+        for site in self.exam.lesions:
+            if site.kept and not self._is_scored(site):
+                subject = Subject(exam=self.exam.id, lesion=site.number)
+                origin = site.kept[-1].origin.model_copy(update={"subject": subject})
+                if (verdict := conclude(origin, site.kept, findings_of(site.kept))).refer:
+                    verdicts[site.number] = verdict
+        return self.model_copy(update={"verdicts": verdicts})
+
+    def _is_scored(self, site: Site) -> bool:
+        verdict = self.verdicts.get(site.number)
+        return bool(verdict and site.kept and set(verdict.considered) == _numbers(site))
+
+
+def _numbers(site: Site) -> set[int]:
+    return {capture.number for capture in site.kept}
 
 
 @dataclass(frozen=True)
@@ -60,10 +93,20 @@ def read_records(session: "Session") -> list[ExamRecord]:
         ExamRecord(
             exam=exam,
             verdicts=verdicts[name],
-            saved=tuple(c.number for c in exam.captures if _about(session, c, Frame, Scan)),
-        )
+            saved=tuple(sorted(c.number for c in exam.captures if _about(session, c, Frame, Scan))),
+        ).with_referrals(partial(read_findings, session))
         for name, exam in exams.items()
     ]
+
+
+def read_findings(session: "Session", captures: Iterable[Capture]) -> dict[int, Finding]:
+    """What was made of each capture at the time, by its number."""
+    return {
+        capture.number: found
+        for capture in captures
+        for at in _about(session, capture, Finding)
+        if isinstance(found := session.entry(at).message(), Finding)
+    }
 
 
 def read_evidence(session: "Session", capture: Capture) -> Evidence:

@@ -57,7 +57,7 @@ def conclude(
         origin=origin,
         **decided,
         **scores,
-        **_thickness(scans),
+        **_thickness(captures, fit),
         band=band_of(decided.get("refer"), scores.get("malignancy")),
         model=leading[0].model if leading else None,
         diameter_mm=_diameter_mm(captures, pictures),
@@ -114,13 +114,24 @@ def _disagreement(
     return None
 
 
-def _thickness(scans: list[Sonogram]) -> Fields:
-    measured = [(lesion, scan) for scan in scans for lesion in scan.lesions]
-    if not measured:
+def _thickness(captures: Sequence[Capture], fit: Mapping[int, Finding]) -> Fields:
+    """The greatest in the captured scans, and in the sweeps that they were taken in.
+
+    A sweep counts only through a scan that shows a lesion: of many healthy frames, one may not.
+    """
+    scans = {n: found for n, found in fit.items() if isinstance(found, Sonogram) and found.lesions}
+    if not scans:
         return {}
+    measured = [(lesion, scan) for scan in scans.values() for lesion in scan.lesions]
+    sweeps = [each.sweep for each in captures if each.sweep and each.number in scans]
     thickest, scan = max(measured, key=lambda pair: pair[0].thickness_mm)
-    floor_seen = all(lesion.floor_seen for lesion, _ in measured)
-    return {"thickness_mm": thickest.thickness_mm, "floor_seen": floor_seen, "caveat": scan.caveat}
+    greatest_mm = max([thickest.thickness_mm, *(sweep.thickness_mm for sweep in sweeps)])
+    caveat = scan.caveat
+    if round(greatest_mm, 2) > round(thickest.thickness_mm, 2):
+        pictured = f"the thickest captured scan shows {thickest.thickness_mm:.2f} mm"
+        caveat = f"The greatest over the sweep; {pictured}. {caveat or ''}".strip()
+    floors = [*(lesion.floor_seen for lesion, _ in measured), *(s.floor_seen for s in sweeps)]
+    return {"thickness_mm": greatest_mm, "floor_seen": all(floors), "caveat": caveat}
 
 
 def _diameter_mm(captures: Sequence[Capture], pictures: Mapping[int, Detection]) -> float | None:

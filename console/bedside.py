@@ -13,6 +13,7 @@ from dermaflow.clinic.store import ExamStore
 from dermaflow.clinic.timeline import Timeline
 from dermaflow.console.health import Health
 from dermaflow.console.pairing import Pairing
+from dermaflow.console.sweeping import SweepWatch
 from dermaflow.protocols import BMode, Detection, Frame, Message, Origin, Quality, Sonogram, Verdict
 from dermaflow.protocols.exams import Answer, ExamState, LiveReading, StoreState
 
@@ -33,10 +34,13 @@ class Bedside:
         self.scored_camera = Pairing(patient="detections" in streams)
         """For an operator who would rather have an outline on every frame than a quick view."""
         self.probe = Pairing(patient="sonograms" in streams)
+        self.sweeping = SweepWatch()
         self.quality: Quality | None = None
         self.reading: LiveReading | None = None
         self.record: ExamRecord | None = None
         """The exam in progress, or just ended."""
+        self.on_disk: ExamRecord | None = None
+        """As much of it as the keeper has confirmed."""
         self.store: ExamStore | None = None
         self.store_changes = 0
         self.watchers: tuple[Callable[[], None], ...] = ()
@@ -54,6 +58,9 @@ class Bedside:
 
     def see_finding(self, finding: Detection | Sonogram) -> None:
         stream = "detections" if isinstance(finding, Detection) else "sonograms"
+        is_live = not finding.origin.is_capture and self.is_current(finding.origin)
+        if is_live and isinstance(finding, Sonogram):
+            self.sweeping.see(finding)
         if finding.origin.is_capture and isinstance(finding, Detection):
             self._scored_until_ns = max(self._scored_until_ns, finding.origin.time_ns)
             self.health.hear(stream, finding.origin.model_copy(update={"time_ns": self.now_ns()}))
@@ -69,7 +76,7 @@ class Bedside:
     def see_exam(self, state: ExamState) -> None:
         before, self.timeline = self.timeline.now.subject, self.timeline.after(state)
         if self.timeline.now.subject != before:
-            self.reading = None
+            self.reading, self.sweeping = None, SweepWatch()
             self._drop_pictures()
         if exam := state.exam:
             if self.record and self.record.exam.id == exam.id:
@@ -86,11 +93,13 @@ class Bedside:
             self._announce()
 
     def see_store(self, state: StoreState) -> None:
-        first, self.store = self.store is None, ExamStore(Path(state.folder))
+        before, self.store = self.health.store, ExamStore(Path(state.folder))
         self.health.store = state
         self.store_changes += state.changed is not None
-        if self.record and (first or state.changed == self.record.exam.id):
-            self.record = _as_saved(self.record, self.store)
+        # A keeper that is killed may not have told of its last change.
+        is_new = not before or before.origin.restarts != state.origin.restarts
+        if self.record and (is_new or state.changed == self.record.exam.id):
+            self._read_back(self.record, self.store)
         self._answer(state)
 
     def expect_answer(self, command: Origin, refusal: Refusal) -> None:
@@ -106,6 +115,16 @@ class Bedside:
         captures = self.record.exam.captures if self.record else []
         taken = [each.origin.time_ns for each in captures if each.modality == "dermoscopy"]
         return max(taken, default=0) > max(self._scored_until_ns, self.now_ns() - SCORING_NS)
+
+    def _read_back(self, record: ExamRecord, store: ExamStore) -> None:
+        if store.is_deleted(record.exam.id):
+            self.record = None
+        elif saved := store.summary(record.exam.id):
+            self.on_disk, verdicts = saved, saved.verdicts | record.verdicts
+            # After the end only amendments can follow, and they pass through the store.
+            exam = saved.exam if saved.exam.ended_ns else record.exam
+            verdicts = saved.verdicts if saved.settled else verdicts
+            self.record = ExamRecord(exam=exam, verdicts=verdicts, saved=saved.saved)
 
     def _admit(self, stream: str, origin: Origin) -> bool:
         """Captures come down the same links, and are no part of the live view."""
@@ -133,17 +152,3 @@ class Bedside:
     def _announce(self) -> None:
         for watcher in self.watchers:
             watcher()
-
-
-def _as_saved(record: ExamRecord, store: ExamStore) -> ExamRecord | None:
-    if store.is_deleted(record.exam.id):
-        return None
-    try:
-        saved = store.record(record.exam.id)
-    except (OSError, ValueError):
-        return record
-    if saved.exam.ended_ns:
-        return saved  # Only amendments can follow, and they pass through the store.
-    return ExamRecord(
-        exam=record.exam, verdicts=saved.verdicts | record.verdicts, saved=saved.saved
-    )

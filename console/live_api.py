@@ -90,6 +90,12 @@ class LiveApi:
         )
 
     async def _carry_out(self, command: Command) -> Response:
+        if isinstance(command, exams.TakeCapture):
+            bedside = self._station.bedside
+            is_live = bedside.health.is_live("sonograms", bedside.now_ns())
+            command = command.model_copy(
+                update={"sweep": bedside.sweeping.sweep if is_live else None}
+            )
         try:
             async with asyncio.timeout(ANSWER_S):
                 refusal = await asyncio.wrap_future(self._station.send(command))

@@ -22,7 +22,7 @@ class Shelf:
     def footage(self, store: ExamStore, exam: str) -> Iterator[Footage]:
         with self._lock:
             record, path = store.record(exam), store.session_path(exam)
-            stamp = record, [part.stat().st_size for part in find_parts(path).values()]
+            stamp = record, [part.stat().st_mtime_ns for part in find_parts(path).values()]
             if not self._open or self._open[0] != stamp:
                 self._close()
                 self._open = stamp, Footage(self._files.enter_context(Session(path)), record.exam)

@@ -73,8 +73,9 @@ class Viewer:
         bedside = self._bedside
         while True:
             self._news.clear()
-            if self._is_due("exam", record := bedside.record):
-                exam = record and views.exam_view(record)
+            record, on_disk = bedside.record, bedside.on_disk
+            if self._is_due("exam", (record, on_disk)):
+                exam = record and views.live_exam_view(record, on_disk)
                 await self._socket.send_bytes(packets.pack({"channel": "exam", "exam": exam}))
             now_ns = bedside.now_ns()
             if self._is_due("status", now_ns // STATUS_EVERY_NS):

@@ -30,6 +30,12 @@ def exam_view(record: ExamRecord) -> View:
     }
 
 
+def live_exam_view(record: ExamRecord, on_disk: ExamRecord | None) -> View:
+    """The exam's end, notes and verdicts reach the console before they reach the disk."""
+    is_saved = on_disk is not None and on_disk.exam.id == record.exam.id and on_disk.settled
+    return exam_view(record) | {"settled": is_saved}
+
+
 def lesion_view(record: ExamRecord, site: Site) -> View:
     return site.model_dump(mode="json", exclude={"captures"}) | {
         "captures": [

@@ -1,9 +1,9 @@
 """An exam as a value, the commands that change it, and what is concluded of its lesions."""
 
 from datetime import date
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, StringConstraints
+from pydantic import Field, PositiveFloat, StringConstraints, model_validator
 
 from dermaflow.protocols.messages import (
     Command,
@@ -17,12 +17,16 @@ from dermaflow.protocols.messages import (
 )
 
 LONGEST_PROSE = 4000
+MOST_LESIONS = 99
+MOST_PER_LESION = 50
+"""Of captures, and of notes."""
 
 Line = Annotated[
     str, StringConstraints(strip_whitespace=True, max_length=200, pattern=r"^[^\x00-\x1f\x7f]*$")
 ]
 Name = Annotated[Line, Field(min_length=1)]
 Prose = Annotated[str, StringConstraints(strip_whitespace=True, max_length=LONGEST_PROSE)]
+Time = Annotated[int, Field(ge=0, lt=2**63)]
 Band = Literal["low", "raised", "high"]
 
 
@@ -38,7 +42,7 @@ class Patient(Record):
 
 class Signed(Record):
     by: Name
-    time_ns: int
+    time_ns: Time
 
 
 class Note(Signed):
@@ -65,12 +69,21 @@ class Change(Signed):
     what: str
 
 
+class Sweep(Record):
+    """A lesion's greatest thickness in the live view, since the probe was put on the skin."""
+
+    thickness_mm: PositiveFloat
+    floor_seen: bool
+
+
 class Capture(Record):
     number: int
     """Counts through the whole exam, from 1."""
     modality: Modality
     origin: Origin
     mm_per_pixel: float | None = None
+    sweep: Sweep | None = None
+    """Of the sweep in which a scan was taken, up to that moment."""
     discarded: bool = False
     """It was retaken or discarded. It stays in the session, and counts for nothing."""
 
@@ -80,7 +93,7 @@ class Site(Record):
 
     number: int
     body_site: Name
-    captures: tuple[Capture, ...] = ()
+    captures: Annotated[tuple[Capture, ...], Field(max_length=MOST_PER_LESION)] = ()
     notes: tuple[Note, ...] = ()
     decision: Decision | None = None
     histology: Histology | None = None
@@ -94,14 +107,20 @@ class Exam(Record):
     id: ExamId
     operator: Name
     patient: Patient
-    started_ns: int
-    ended_ns: int | None = None
-    lesions: tuple[Site, ...] = ()
+    started_ns: Time
+    ended_ns: Time | None = None
+    lesions: Annotated[tuple[Site, ...], Field(max_length=MOST_LESIONS)] = ()
     current: int | None = None
     """The number of the lesion under the lens."""
     recording: bool = False
     """Whether every frame is being kept, and not only the captures."""
     changes: tuple[Change, ...] = ()
+
+    @model_validator(mode="after")
+    def _check_numbers(self) -> Self:
+        if any(site.number != number for number, site in enumerate(self.lesions, 1)):
+            raise ValueError("lesions are numbered from 1, in order")
+        return self
 
     @property
     def captures(self) -> list[Capture]:
@@ -151,6 +170,8 @@ class TakeCapture(OnLesion):
     of: Modality = "dermoscopy"
     replaces: int | None = None
     """For a retake: the capture that is discarded once this one is taken."""
+    sweep: Sweep | None = None
+    """The console's. It is in the command so that a replay, which has only the captures, has it."""
 
 
 class DiscardCapture(OnLesion):

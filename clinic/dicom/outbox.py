@@ -89,6 +89,7 @@ class Outbox:
 
             digest, refusals = self._digest(exam), []
             with Session(self._store.session_path(exam)) as session:
+                session.require_whole()
                 case = cases_in(session)[0]
                 self._take_back(case, link)
                 for _, dataset in objects_of(case):

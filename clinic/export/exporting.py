@@ -54,11 +54,7 @@ def export_sessions(source: Path, out: Path, request: Request) -> Outcome:
         (staging / folder).mkdir()
         for path in sessions:
             with Session(path) as session:
-                if missing := session.missing_parts:  # It may have corrected a patient or a label.
-                    raise ValueError(
-                        f"{path} lacks part {missing[0]}: restore it, or export what"
-                        " `dermaflow session recover` saves"
-                    )
+                session.require_whole()
                 shots = _chosen(list(shots_in(session)), request, outcome.left_out)
                 for row in write(shots, staging / folder, naming):
                     rows.append(row | {"file": f"{folder}/{row['file']}"})

@@ -47,7 +47,8 @@ class Shot:
 
     def taken(self) -> Frame | Scan:
         message = as_sent(self.session.entry(self.position).message())
-        assert isinstance(message, Frame | Scan)
+        if not isinstance(message, Frame | Scan):
+            raise ValueError(f"{self.session.path}: {self.stream} holds what is no picture")
         return message
 
     def picture(self) -> tuple[NDArray[np.uint8], float | None]:

@@ -1,14 +1,14 @@
 """Recorded frames as they were shown. Only pictures are made again here, and never a finding."""
 
 from contextlib import suppress
-from typing import Any
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import BaseModel, Field, FiniteFloat
 
-from dermaflow.imaging.save import Calibration, Enhancer
-from dermaflow.imaging.ultrasound.bmode import to_bmode
+from dermaflow.imaging.save import Calibration, Enhancer, modes
+from dermaflow.imaging.ultrasound.bmode import RANGE_DB, to_bmode
 from dermaflow.protocols import BMode, Scan
 from dermaflow.protocols.session import Session
 
@@ -16,13 +16,19 @@ LONGEST_SIDE = 1536
 """Of a B-mode picture whose pixels have to be made square."""
 
 
+class _Display(BaseModel):
+    """What a session's graph may say of B-mode."""
+
+    range_db: FiniteFloat = Field(RANGE_DB, gt=0)
+    gain_db: FiniteFloat = 0
+    band_pass: bool = True
+
+
 def bmode_of(session: Session, scan: Scan) -> BMode:
     """With the range and gain of the graph that recorded it."""
     nodes = session.manifest.graph.get("nodes", {}).values()
-    node: dict[str, Any] = next(
-        (node for node in nodes if node.get("type") == "ultrasound.bmode"), {}
-    )
-    settings = {key: node[key] for key in ("range_db", "gain_db", "band_pass") if key in node}
+    node = next((node for node in nodes if node["type"] == "ultrasound.bmode"), {})
+    settings = _Display.model_validate(node).model_dump(exclude_unset=True)
     pixels, _ = to_bmode(scan.samples, scan.signal, **settings)
     return BMode(origin=scan.origin, pixels=pixels, acquisition=scan.acquisition)
 
@@ -52,6 +58,8 @@ def enhancer_of(session: Session) -> Enhancer | None:
         with suppress(ValueError, OSError):
             fitted = facts.get("calibration")
             mode = str(facts["rendering"]).partition("+")[0].rpartition("-")[0]
+            if modes.is_file(mode):  # No file is read on a session's word.
+                continue
             enhancer = Enhancer(mode, Calibration.model_validate(fitted) if fitted else None)
             if enhancer.rendering == facts["rendering"]:
                 return enhancer

@@ -4,6 +4,7 @@ from dermaflow.clinic.export.cases import Case, local_time
 from dermaflow.clinic.words import BANDS, CLASS_NAMES, headline
 from dermaflow.protocols import Finding
 from dermaflow.protocols.exams import Decision, Histology, Signed, Site, Verdict
+from dermaflow.protocols.session.recovery import has_losses
 
 SIMULATED = "SIMULATED DATA: not from a patient"
 NOT_ASSESSED = "Not assessed"
@@ -28,13 +29,19 @@ def cautions(case: Case) -> list[str]:
         for capture in site.kept
         if capture.number not in case.record.saved
     ]
+    unscored = [
+        f"Capture {number} was not scored."
+        for site in case.exam.lesions
+        for number in case.record.unscored(site)
+        if case.record.verdict_on(site.number)
+    ]
     said = {
         NO_EXAM: not case.is_exam,
         UNFINISHED: case.exam.ended_ns is None,
         NOT_ITS_OWN: case.is_exam and case.session.manifest.id != case.exam.id,
-        INCOMPLETE: bool(case.session.missing_parts),
+        INCOMPLETE: has_losses(case.session),
     }
-    return [text for text, applies in said.items() if applies] + unsaved
+    return [text for text, applies in said.items() if applies] + unsaved + unscored
 
 
 def when(time_ns: int) -> str:
@@ -63,9 +70,7 @@ def software_says(verdict: Verdict | None) -> str:
 
 def because(site: Site, verdict: Verdict | None) -> list[str]:
     if verdict is None:
-        return [
-            "No result was recorded for these captures." if site.kept else "No capture was kept."
-        ]
+        return ["Not every capture was scored." if site.kept else "No capture was kept."]
     return [sentence(text) for text in (verdict.reason, verdict.disagreement) if text]
 
 

@@ -2,13 +2,12 @@ from collections.abc import Container
 
 from pydantic import Field
 
-from dermaflow.clinic.exams import MOST_LESIONS
 from dermaflow.clinic.steady import SteadyReader
 from dermaflow.clinic.timeline import Timeline
 from dermaflow.clinic.verdict import conclude
 from dermaflow.protocols import Detection, Failure, Finding, Origin, Record, Sonogram
 from dermaflow.protocols.arrays import array_fields
-from dermaflow.protocols.exams import Exam, ExamState, LiveReading, Verdict
+from dermaflow.protocols.exams import MOST_LESIONS, Exam, ExamState, LiveReading, Verdict
 from dermaflow.protocols.messages import Subject
 from dermaflow.runtime import Input, Node, Output
 
@@ -69,7 +68,10 @@ class Diagnosis(Node):
             self.readings.send(self._reader.add(finding))
 
     def on_failure(self, failure: Failure) -> None:
-        if failure.origin.is_capture:
+        subject = failure.origin.subject
+        # A node that dies after sending its finding may report the capture as skipped as well.
+        known = self._cases.get(subject.exam, Case()).findings if subject else {}
+        if subject and subject.capture and subject.capture not in known:
             self.on_findings(Finding(origin=failure.origin, status="error", reason=failure.reason))
 
     def _update(self, name: str, case: Case, lesions: list[int], cause: Origin) -> None:

@@ -1,9 +1,15 @@
 from dermaflow.clinic import exams
 from dermaflow.clinic.shutter import RECENT_NS, Shutter
-from dermaflow.protocols import Failure, Frame, Origin, Scan
+from dermaflow.protocols import Failure, Frame, Origin, Record, Scan
 from dermaflow.protocols.exams import Exam, ExamCommand, ExamState, InExam, StartExam, TakeCapture
 from dermaflow.protocols.messages import Subject
 from dermaflow.runtime import Control, Input, Node, Output
+
+
+class Memory(Record):
+    exam: Exam | None = None
+    carried_out: Origin | None = None
+    """The last command. After a kill it may come again, and must not count twice."""
 
 
 class ExamDesk(Node):
@@ -24,7 +30,8 @@ class ExamDesk(Node):
     captured_scans = Output(Scan, name="scans", needs=scans)
 
     def start(self) -> None:
-        self._exam = self.recall(Exam)
+        memory = self.recall(Memory) or Memory()
+        self._exam, self._carried_out = memory.exam, memory.carried_out
         self._shutter = Shutter()
         self._shutter.reset(self.host.run.now_ns())
 
@@ -44,7 +51,7 @@ class ExamDesk(Node):
             self._publish(origin, answers=command.origin, refusal=str(refusal))
             return
         self._exam = exam
-        self.remember(exam)
+        self.remember(Memory(exam=exam, carried_out=command.origin))
         if self._lesion_under_lens() != before:
             self._shutter.reset(origin.time_ns)
         self._publish(origin, answers=command.origin)
@@ -65,6 +72,8 @@ class ExamDesk(Node):
             self._publish(origin)
 
     def _carry_out(self, command: ExamCommand, now_ns: int) -> tuple[Exam, Frame | Scan | None]:
+        if self._exam and command.origin == self._carried_out:
+            return self._exam, None
         if isinstance(command, StartExam):
             return exams.start(self._exam, command, now_ns), None
         if not isinstance(command, InExam):

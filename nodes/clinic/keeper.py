@@ -1,11 +1,13 @@
 import shutil
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pydantic import Field
 
 from dermaflow.clinic.exams import Refusal
+from dermaflow.clinic.store import ExamStore
 from dermaflow.clinic.timeline import Timeline
 from dermaflow.protocols import Command, Failure, Message, Origin
 from dermaflow.protocols.exams import Amendment, ExamState, StoreState
@@ -17,7 +19,7 @@ if TYPE_CHECKING:
     from dermaflow.clinic.filing import ExamFile
 
 AMENDED = "amended.states"
-FULL = "Not saved yet: the disk is full. Make room, and keep dermaflow running."
+STUCK = "Not saved yet: {}. Make room on the disk, and keep dermaflow running."
 
 
 class Keeper(Node):
@@ -28,6 +30,7 @@ class Keeper(Node):
     """
 
     live_only = True
+    tries = 4
 
     class Config(Settings):
         folder: Path = Field(default_factory=lambda: recordings_folder() / "exams")
@@ -47,15 +50,23 @@ class Keeper(Node):
         return config.folder
 
     def start(self) -> None:
+        self._store = ExamStore(self.config.folder)
         try:
             self.config.folder.mkdir(parents=True, exist_ok=True)
+            self._store.finish_deletions()
         except OSError as error:
             raise SettingError("folder", f"cannot be made: {error.strerror}") from error
         self._timeline = self.recall(Timeline) or Timeline()
         self._files: dict[str, ExamFile] = {}
         self._failure: str | None = None
         self._next_report = 0.0
-        self._free_bytes = shutil.disk_usage(self.config.folder).free
+        self._free_bytes = self._measure_free_bytes()
+        self._held = self.host.run.folder and self.host.run.folder / f"held-{self.host.name}"
+        unfinished = [path.name for path in self._held.glob("*")] if self._held else []
+        unfinished += [span.subject.exam for span in self._timeline.spans[-2:] if span.subject]
+        for exam in unfinished:
+            with suppress(OSError, ValueError):  # Its next message will tell.
+                self._file(exam)
 
     def on_streams(self, message: Message) -> None:
         span = self._timeline.at(message.origin)
@@ -71,11 +82,13 @@ class Keeper(Node):
         elif span.subject and isinstance(message, Command):
             self._keep(span.subject.exam, message)
         elif span.subject and span.recording:
-            if self._is_short_of_disk() or self._file(span.subject.exam).unsaved:
-                self._file(span.subject.exam).miss(self.sender, 1)
-                self.log.critical("the disk is nearly full, so only captures are being saved")
+            file = self._file(span.subject.exam)
+            if self._is_short_of_disk():
+                file.backlog.miss(self.sender, 1)
             else:
                 self._keep(span.subject.exam, message)
+            if self._is_short_of_disk() or file.problem:
+                self.log.critical("the disk is full or nearly so: footage is NOT being saved")
 
     def on_commands(self, command: Command) -> None:
         if not isinstance(command, Amendment):
@@ -99,46 +112,61 @@ class Keeper(Node):
 
     def on_gap(self, count: int) -> None:
         if (span := self._timeline.now).subject and span.recording:
-            self._file(span.subject.exam).miss(self.sender, count)
+            self._file(span.subject.exam).backlog.miss(self.sender, count)
 
     def tick(self) -> None:
         if time.monotonic() < self._next_report:
             return
+        self._report()  # First, while it is still known that footage could not be written.
         active = self._timeline.now.subject
         for name, file in list(self._files.items()):
             self._catch_up(name, file)
-            if not file.unsaved and (not active or name != active.exam):
-                self._files.pop(name).close()
-        self._report()
+            if not file.is_behind and (not active or name != active.exam):
+                self._close(name)
 
     def stop(self) -> None:
-        for name, file in self._files.items():
+        for name, file in list(self._files.items()):
             self._catch_up(name, file)
-            if file.unsaved:
-                self.log.critical("the disk is full, so part of exam %s was not saved", name)
-            file.close()
+            if file.is_behind:
+                self.log.critical("part of exam %s was NOT saved: %s", name, file.problem)
+            self._close(name)
 
     def _catch_up(self, name: str, file: "ExamFile") -> None:
         if file.catch_up():
             self._report(changed=name)
         file.note_events()
 
+    def _close(self, name: str) -> None:
+        try:
+            self._files.pop(name).close()
+        except OSError as error:
+            self.log.critical("exam %s could not be closed: %s", name, error.strerror)
+
     def _keep(self, exam: str, message: Message) -> None:
-        if self._file(exam).keep(self.sender, message):
+        file = self._file(exam)
+        if file.keep(self.sender, message):
             self._report(changed=exam)
+        elif file.problem and message.essential:
+            self._report()
 
     def _file(self, exam: str) -> "ExamFile":
+        from dermaflow.clinic.backlog import Backlog
         from dermaflow.clinic.filing import ExamFile
-        from dermaflow.clinic.store import ExamStore
 
         if exam not in self._files:
             run = self.host.run
             streams = self.host.senders | {AMENDED: ExamState.__name__}
-            news = Journal(run.journal).news if run.journal else list
-            self._files[exam] = ExamFile(
-                ExamStore(self.config.folder), exam, streams, run.graph_now(), news
-            )
+            subjects = (span.subject for span in self._timeline.spans)
+            is_of_this_run = any(subject and subject.exam == exam for subject in subjects)
+            news = Journal(run.journal).news if run.journal and is_of_this_run else list
+            backlog = Backlog(self._held and self._held / exam, self.host.name, run.now_ns)
+            self._files[exam] = ExamFile(self._store, exam, streams, run.graph_now(), news, backlog)
         return self._files[exam]
+
+    def _measure_free_bytes(self) -> int:
+        with suppress(OSError):  # The disk may be gone.
+            return shutil.disk_usage(self.config.folder).free
+        return 0
 
     def _is_short_of_disk(self) -> bool:
         return self._free_bytes < self.config.reserve_gb * 1e9
@@ -147,9 +175,10 @@ class Keeper(Node):
         self, changed: str | None = None, answers: Origin | None = None, refusal: str | None = None
     ) -> None:
         self._next_report = time.monotonic() + 0.7
-        self._free_bytes = shutil.disk_usage(self.config.folder).free
+        self._free_bytes = self._measure_free_bytes()
         short = "The disk is nearly full." if self._is_short_of_disk() else None
-        stuck = FULL if any(file.unsaved for file in self._files.values()) else None
+        problems = [file.problem for file in self._files.values() if file.problem]
+        stuck = STUCK.format(problems[0].lower()) if problems else None
         self.set_trouble(stuck)
         self.states.send(
             StoreState(

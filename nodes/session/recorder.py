@@ -1,7 +1,9 @@
 import shutil
 import uuid
-from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pydantic import Field
 
@@ -10,6 +12,9 @@ from dermaflow.protocols import Failure, Message, Record
 from dermaflow.protocols.messages import Event
 from dermaflow.runtime import Input, Node, SettingError, Settings
 from dermaflow.runtime.journal import Journal
+
+if TYPE_CHECKING:
+    from dermaflow.protocols.session import SessionWriter
 
 
 class Noted(Record):
@@ -21,6 +26,7 @@ class Recorder(Node):
     """Writes its inputs to a session, with the graph, the devices' settings and every loss."""
 
     live_only = True
+    tries = 4
 
     class Config(Settings):
         path: Path
@@ -40,38 +46,36 @@ class Recorder(Node):
         return config.path
 
     def start(self) -> None:
-        from dermaflow.protocols.session import SessionWriter
-        from dermaflow.protocols.session.layout import Manifest
+        from dermaflow.clinic.backlog import Backlog
 
-        run, path = self.host.run, self.config.path
-        manifest = Manifest(
-            id=str(uuid.uuid5(uuid.NAMESPACE_URL, f"{path}#{run.epoch_ns}")),
-            streams=self.host.senders,
-            graph=run.graph,
-        )
+        run, name = self.host.run, self.host.name
         try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            self._session = SessionWriter(
-                path,
-                manifest,
-                resume=self.host.restarts > 0,
-                part_bytes=round(self.config.part_gb * 1e9),
-            )
+            self._session = self._open_session()
         except OSError as error:
             if self.host.restarts:
                 raise
             raise SettingError("path", str(error)) from error
-        noted = self.recall(Noted) or Noted()
-        self._journal = Journal(run.journal, noted.position) if run.journal else None
-        self._missed: Counter[str] = Counter()
+        self._backlog = Backlog(run.folder and run.folder / f"held-{name}", name, run.now_ns)
+        self._noted = self.recall(Noted) or Noted()
+        self._journal = Journal(run.journal, self._noted.position) if run.journal else None
+        self._problem: str | None = None
+        """Why frames are not being written. Each tick tries afresh."""
         self.tick()
 
     def on_streams(self, message: Message) -> None:
-        if self._has_room or message.essential:
-            self._session.write(self.sender, as_delivered(message))
-        else:
-            self._missed[self.sender] += 1
-            self.log.critical("the disk is nearly full, so frames are NOT being recorded")
+        from dermaflow.clinic.backlog import must_be_kept
+
+        if must_be_kept(message):
+            self._backlog.hold(self.sender, message)
+            with self._minding_the_disk():
+                self._backlog.write_messages(self._write)
+            return
+        if not self._problem:
+            with self._minding_the_disk():
+                self._write(self.sender, message)
+        if self._problem:
+            self._backlog.miss(self.sender, 1)
+            self.log.critical("%s, so frames are NOT being recorded", self._problem)
 
     def on_failure(self, failure: Failure) -> None:
         if failure.node == self.host.name:
@@ -81,22 +85,64 @@ class Recorder(Node):
             self.on_streams(failure)
 
     def on_gap(self, count: int) -> None:
-        self._note_gap(self.sender, count)
+        self._backlog.miss(self.sender, count)
+        with self._minding_the_disk():
+            self._backlog.write_events(self._session.note)
 
     def tick(self) -> None:
-        free = shutil.disk_usage(self.config.path.parent).free
-        self._has_room = free > self.config.reserve_gb * 1e9
-        while self._missed:
-            self._note_gap(*self._missed.popitem())
-        if self._journal and (events := self._journal.news()):
-            for event in events:
-                if event.kind != "info":  # Those are for the terminal: one holds the token.
-                    self._session.note(event)
-            self.remember(Noted(position=self._journal.position))
+        self.set_trouble(self._problem)
+        self._problem = None
+        news = self._journal.news() if self._journal else []
+        self._backlog.remark(filter(_is_for_the_record, news))
+        with self._minding_the_disk():
+            self._backlog.write_events(self._session.note)
+            if self._journal and self._journal.position != self._noted.position:
+                self._noted = Noted(position=self._journal.position)
+                self.remember(self._noted)
+        with self._minding_the_disk():
+            self._backlog.write_messages(self._write)
+            if shutil.disk_usage(self.config.path.parent).free < self.config.reserve_gb * 1e9:
+                self._problem = "the disk is nearly full"
 
     def stop(self) -> None:
         self.tick()
-        self._session.close()
+        if self._backlog:
+            self.log.critical("%d captures and commands were NOT recorded", len(self._backlog))
+        try:
+            self._session.close(self._backlog.give_up())
+        except OSError as error:
+            self.log.critical("the session could not be closed: %s", error.strerror)
 
-    def _note_gap(self, stream: str, count: int) -> None:
-        self._session.note(Event.gap(self.host.run.now_ns(), self.host.name, stream, count))
+    def _open_session(self) -> "SessionWriter":
+        """After a restart, the same one again."""
+        from dermaflow.protocols.session import Session, SessionWriter
+        from dermaflow.protocols.session.disk import make_folder
+        from dermaflow.protocols.session.layout import Manifest
+
+        run, path = self.host.run, self.config.path
+        manifest = Manifest(
+            id=str(uuid.uuid5(uuid.NAMESPACE_URL, f"{path}#{run.epoch_ns}")),
+            streams=self.host.senders,
+            graph=run.graph,
+        )
+        make_folder(path.parent)
+        resume, written = False, set()
+        if self.host.restarts and path.exists():
+            with Session(path) as earlier:
+                resume, written = earlier.manifest.id == manifest.id, earlier.last_rows()
+        part_bytes = round(self.config.part_gb * 1e9)
+        return SessionWriter(path, manifest, resume=resume, part_bytes=part_bytes, written=written)
+
+    def _write(self, stream: str, message: Message) -> None:
+        self._session.write(stream, as_delivered(message))
+
+    @contextmanager
+    def _minding_the_disk(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            self._problem = f"the disk takes no more ({error.strerror})"
+
+
+def _is_for_the_record(event: Event) -> bool:
+    return event.kind != "info"  # Those are for the terminal: one holds the token.

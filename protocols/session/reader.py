@@ -1,119 +1,24 @@
 """Reads a session: closed, killed, or still being written."""
 
-import json
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Self
 
-import h5py
 import numpy as np
-import xxhash
 from numpy.typing import NDArray
 
-from dermaflow.protocols import wire
-from dermaflow.protocols.messages import Event, Message, Origin
-from dermaflow.protocols.session.layout import (
-    EVENTS,
-    FORMAT,
-    FORMAT_VERSION,
-    ROW,
-    Contents,
-    Manifest,
-    SessionError,
-    find_parts,
-)
+from dermaflow.protocols.messages import Event, Message
+from dermaflow.protocols.session.guarded import is_session
+from dermaflow.protocols.session.layout import EVENTS, MOST_ROWS, SessionError, find_parts
+from dermaflow.protocols.session.part import Entry, OpenFiles, Part
 
+__all__ = ["Entry", "Session", "is_session"]
 
-@dataclass(frozen=True)
-class Entry:
-    """One row of the index. Nothing else is read until it is asked for."""
-
-    stream: int
-    time_ns: int
-    part: "Part"
-    number: int
-
-    def stored(self) -> tuple[bytes, NDArray[np.uint8]]:
-        """The row's JSON and array bytes, once they have matched their digest."""
-        _, _, json_at, json_size, at, size, expected = self.part.rows[self.number].item()
-        damaged = SessionError(f"{self.part.path}: row {self.number} is damaged")
-        try:
-            text: bytes = self.part.json[json_at : json_at + json_size].tobytes()
-            data: NDArray[np.uint8] = self.part.arrays[at : at + size]
-        except (OSError, OverflowError) as error:
-            raise damaged from error
-        digest = xxhash.xxh3_64(text)
-        digest.update(data.data)
-        if digest.intdigest() != expected:
-            raise damaged
-        return text, data
-
-    def origin(self) -> Origin:
-        return Origin.model_validate(json.loads(self.stored()[0].splitlines()[1])["origin"])
-
-    def message(self) -> Message:
-        text, data = self.stored()
-        first_line, _, second_line = text.partition(b"\n")
-        contents, arrays, at = Contents.model_validate_json(first_line), [], 0
-        for layout in contents.arrays:
-            # An array that follows one of odd length needs a copy to be aligned.
-            arrays.append(np.require(layout.view(data.data[at : at + layout.nbytes]), None, "A"))
-            at += layout.nbytes
-        return wire.combine(contents.kind, second_line, arrays)
-
-
-def is_session(path: Path) -> bool:
-    with suppress(OSError), h5py.File(path, "r", swmr=True) as file:
-        return bool(file.attrs.get("format") == FORMAT)
-    return False
-
-
-class Part:
-    def __init__(self, path: Path, files: ExitStack) -> None:
-        self.path = path
-        if not h5py.is_hdf5(path):
-            raise SessionError(f"{path} is not a dermaflow session: it is not an HDF5 file")
-        try:
-            file = files.enter_context(h5py.File(path, "r", swmr=True, rdcc_nbytes=0))
-            if file.attrs.get("format") != FORMAT:
-                raise SessionError(f"{path} is an HDF5 file, but not a dermaflow session")
-            if (version := file.attrs["version"]) > FORMAT_VERSION:
-                raise SessionError(f"{path} has format version {version}: upgrade dermaflow")
-            self.number = int(file.attrs["part"])
-            self.manifest = Manifest.model_validate_json(file.attrs["manifest"])
-            # The index first: whatever it points to was written before it.
-            self.rows: NDArray[np.void] = self._dataset(file, "index", ROW)[:]
-            self.json = self._dataset(file, "json", np.dtype(np.uint8))
-            self.arrays = self._dataset(file, "arrays", np.dtype(np.uint8))
-        except (OSError, KeyError, RuntimeError) as error:
-            raise SessionError(f"{path} is damaged: {error}") from error
-
-    @property
-    def ending(self) -> str | None:
-        """The kind of event that closed it: `end` or `continued`."""
-        with suppress(SessionError, IndexError):
-            if self.rows[-1]["stream"] == EVENTS:
-                last = Entry(EVENTS, 0, self, len(self.rows) - 1)
-                kind = Event.model_validate_json(last.stored()[0]).kind
-                return kind if kind in ("end", "continued") else None
-        return None
-
-    def _dataset(self, file: h5py.File, name: str, dtype: np.dtype[np.generic]) -> h5py.Dataset:
-        """Refuses HDF5's ways of reaching into other files, and sizes that the file cannot hold."""
-        if isinstance(file.get(name, getlink=True), h5py.HardLink):
-            dataset = file[name]
-            if (
-                isinstance(dataset, h5py.Dataset)
-                and (dataset.dtype, dataset.ndim) == (dtype, 1)
-                and not (dataset.external or dataset.is_virtual)
-                and not dataset.id.get_create_plist().get_nfilters()
-                and dataset.nbytes <= 2 * self.path.stat().st_size + (1 << 30)
-            ):
-                return dataset
-        raise SessionError(f"{self.path} is damaged: /{name} is not as dermaflow writes it")
+UNSOUND = -2
+"""In place of the stream of a row that cannot be trusted to say."""
+LATEST_NS = 2**63 - 1
 
 
 class Session:
@@ -124,27 +29,25 @@ class Session:
     """
 
     def __init__(self, path: Path | str) -> None:
-        path = Path(path)
+        self.path = path = Path(path)
         if not path.is_file():
             raise SessionError(f"there is no file {path}")
-        with ExitStack() as files:
-            self.parts = [Part(path, files)]
-            self.manifest = self.parts[0].manifest
-            self._ruined = set()
-            for number, later in list(find_parts(path).items())[1:]:
-                try:
-                    if later.stat().st_size:  # Or it was killed as it took its name.
-                        self.parts.append(Part(later, files))
-                except SessionError:
-                    self._ruined.add(number)
-            for part in self.parts:
-                if part.manifest.id != self.manifest.id:
-                    raise SessionError(f"{part.path} is not from the same session as {path}")
-            self._files = files.pop_all()
+        self.parts: list[Part] = []
+        self.ruined: dict[int, SessionError] = {}
+        """Why each part that is there cannot be opened, by its number."""
+        self._files = OpenFiles()
+        with ExitStack() as stack:
+            stack.callback(self._files.close)
+            self._open_parts()
+            stack.pop_all()
+        self.manifest = self.parts[0].manifest
         self.streams = list(self.manifest.streams)
-        self._rows = np.concatenate([part.rows for part in self.parts])
         self._first_rows = np.cumsum([0, *(len(part.rows) for part in self.parts)])
-        times = self._rows["time_ns"][self._rows["stream"] != EVENTS]
+        self._times = np.concatenate([part.rows["time_ns"] for part in self.parts])
+        self._streams = np.concatenate(
+            [np.where(p.sound, p.rows["stream"].astype(np.int16), UNSOUND) for p in self.parts]
+        )
+        times = self._times[self._streams >= 0]
         self.start_ns = int(times.min()) if len(times) else 0
         self.duration_s = (int(times.max()) - self.start_ns) / 1e9 if len(times) else 0.0
 
@@ -158,20 +61,15 @@ class Session:
         self, streams: Collection[str] | None = None, from_s: float = 0, to_s: float | None = None
     ) -> NDArray[np.intp]:
         """Positions for `entry`, in order of capture. Seconds count from the first message."""
-        names = self.streams if streams is None else streams
-        for name in set(names) - set(self.streams):
-            raise SessionError(f"no stream {name!r}: the session has {', '.join(self.streams)}")
-        seconds = (self._rows["time_ns"] - self.start_ns) / 1e9
-        chosen = np.isin(self._rows["stream"], [self.streams.index(name) for name in names])
-        chosen &= (seconds >= from_s) & (seconds < (np.inf if to_s is None else to_s))
-        positions = np.flatnonzero(chosen)
-        return positions[np.argsort(self._rows["time_ns"][positions], kind="stable")]
+        from_ns, to_ns = (
+            self.start_ns + round(min(seconds * 1e9, LATEST_NS))
+            for seconds in (max(from_s, 0), np.inf if to_s is None else to_s)
+        )
+        return self._between(from_ns, to_ns - 1, self.streams if streams is None else streams)
 
     def at(self, time_ns: int, streams: Collection[str]) -> list[int]:
         """The positions of the messages that were captured at exactly this time."""
-        numbers = [self.streams.index(name) for name in streams]
-        chosen = (self._rows["time_ns"] == time_ns) & np.isin(self._rows["stream"], numbers)
-        return np.flatnonzero(chosen).tolist()
+        return [int(position) for position in self._between(time_ns, time_ns, streams)]
 
     def streams_of(self, kind: type[Message]) -> list[str]:
         kinds = self.manifest.streams
@@ -179,12 +77,11 @@ class Session:
 
     def entry(self, position: int | np.integer) -> Entry:
         part = int(np.searchsorted(self._first_rows, position, side="right")) - 1
-        stream, time_ns, *_ = self._rows[position].item()
-        return Entry(stream, time_ns, self.parts[part], int(position - self._first_rows[part]))
+        return Entry(self.parts[part], int(position - self._first_rows[part]))
 
     def entries(self) -> Iterator[Entry]:
         """Every row, events too, in the order written."""
-        return map(self.entry, range(len(self._rows)))
+        return (Entry(part, number) for part in self.parts for number in range(len(part.rows)))
 
     def messages(
         self, streams: Collection[str] | None = None, from_s: float = 0, to_s: float | None = None
@@ -193,26 +90,36 @@ class Session:
             yield self.streams[entry.stream], entry.message()
 
     def count(self, stream: str) -> int:
-        return int(np.count_nonzero(self._rows["stream"] == self.streams.index(stream)))
+        return int(np.count_nonzero(self._streams == self.streams.index(stream)))
 
     def dropped(self, stream: str) -> int:
         """Messages that were sent to the recorder and are not in the session."""
         gaps = [event.facts for event in self.events if event.kind == "gap"]
-        return sum(int(str(gap["count"])) for gap in gaps if gap["stream"] == stream)
+        counts = [gap.get("count") for gap in gaps if gap.get("stream") == stream]
+        return sum(count for count in counts if isinstance(count, int))
 
     def is_simulated(self, stream: str) -> bool:
-        for entry in map(self.entry, self.select([stream])):
+        for entry in map(self.entry, np.flatnonzero(self._streams == self.streams.index(stream))):
             with suppress(SessionError):
                 return entry.origin().simulated
         return False
 
+    def last_rows(self) -> set[tuple[int, int]]:
+        """The stream and digest of each stream's last message in each part."""
+        found = set()
+        for part in self.parts:
+            rows = part.rows[part.sound & (part.rows["stream"] != EVENTS)][::-1]
+            _, last = np.unique(rows["stream"], return_index=True)
+            found |= set(rows[last][["stream", "digest"]].tolist())
+        return found
+
     @cached_property
     def events(self) -> list[Event]:
-        """The events that are whole. `Entry.stored` tells of any that is not."""
+        """The events that are whole. `Entry.checked` tells of any that is not."""
         events = []
-        for entry in map(self.entry, np.flatnonzero(self._rows["stream"] == EVENTS)):
+        for entry in map(self.entry, np.flatnonzero(self._streams == EVENTS)):
             with suppress(SessionError):
-                events.append(Event.model_validate_json(entry.stored()[0]))
+                events.append(entry.event())
         return events
 
     @property
@@ -223,7 +130,71 @@ class Session:
     @property
     def missing_parts(self) -> list[int]:
         """The parts that are not there, or cannot be opened."""
-        following = {part.number + 1 for part in self.parts if part.ending == "continued"}
-        on_disk = set(find_parts(self.parts[0].path))
-        absent = set(range(1, max(on_disk | following) + 1)) - on_disk
-        return sorted(absent | self._ruined)
+        last = max(part.number + (part.ending == "continued") for part in self.parts)
+        there = {part.number for part in self.parts} | self._empty
+        return sorted(set(range(1, last + 1)) - there | set(self.ruined))
+
+    @property
+    def unsound_rows(self) -> int:
+        """Rows that no selection has, since their stream and time are in doubt."""
+        return int(np.count_nonzero(self._streams == UNSOUND))
+
+    def require_whole(self) -> None:
+        """For work that a lost correction or label would make wrong. A torn end is no such loss."""
+        remedy = "make a session of the rest with `dermaflow session recover`"
+        if missing := self.missing_parts:
+            raise SessionError(
+                f"{self.path} lacks part {missing[0]}. Put the parts in one folder or, if one is "
+                f"lost or damaged, {remedy}"
+            )
+        for part in self.parts:
+            if part.ending and not part.sound.all():
+                raise SessionError(f"{part.path} has a damaged index: {remedy}")
+
+    def _open_parts(self) -> None:
+        self._empty = set()
+        rows = 0
+        for number, path in find_parts(self.path).items():
+            try:
+                if number > 1 and not path.stat().st_size:  # It was killed as it took its name.
+                    self._empty.add(number)
+                    continue
+                part = Part(path, self._files, MOST_ROWS - rows)
+            except (SessionError, OSError) as error:
+                self.ruined[number] = (
+                    error if isinstance(error, SessionError) else SessionError(str(error))
+                )
+                continue
+            first = self.parts[0] if self.parts else part
+            if _identity(part) != _identity(first):
+                raise SessionError(f"{path} is not from the same session as {self.path}")
+            if number not in (1, part.number):
+                raise SessionError(
+                    f"{path} is part {part.number} of its session, under a wrong name"
+                )
+            self.parts.append(part)
+            rows += len(part.rows)
+        if not self.parts:
+            raise self.ruined[1]
+
+    def _between(self, first_ns: int, last_ns: int, streams: Collection[str]) -> NDArray[np.intp]:
+        for name in set(streams) - set(self.streams):
+            raise SessionError(f"no stream {name!r}: the session has {', '.join(self.streams)}")
+        if first_ns > LATEST_NS or last_ns < 0:
+            return np.empty(0, np.intp)
+        order, times = self._by_time
+        start = np.searchsorted(times, max(first_ns, 0))
+        positions = order[start : np.searchsorted(times, min(last_ns, LATEST_NS), side="right")]
+        # Events and unsound rows have negative numbers, and so look up the last two.
+        is_wanted = np.array([*(name in streams for name in self.streams), False, False])
+        chosen: NDArray[np.intp] = positions[is_wanted[self._streams[positions]]]
+        return chosen
+
+    @cached_property
+    def _by_time(self) -> tuple[NDArray[np.intp], NDArray[np.int64]]:
+        order = np.argsort(self._times, kind="stable")
+        return order, self._times[order]
+
+
+def _identity(part: Part) -> object:
+    return part.manifest.id, list(part.manifest.streams.items())

@@ -1,36 +1,37 @@
 """Appends to a session. A message is safe from a kill as soon as `write` returns."""
 
-import os
+import errno
+import glob
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Container, Iterable, Sequence
 from pathlib import Path
 from typing import Any, Literal, Self
 
-import h5py
 import numpy as np
-import xxhash
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from dermaflow.protocols import wire
 from dermaflow.protocols.messages import Event, Message
+from dermaflow.protocols.session.appending import NewPart
 from dermaflow.protocols.session.layout import (
     EVENTS,
-    FORMAT,
-    FORMAT_VERSION,
-    ROW,
+    MOST_ARRAY_BYTES,
+    MOST_JSON_BYTES,
     Contents,
     Manifest,
+    digest_of,
     find_parts,
-    part_path,
 )
 
 
 class SessionWriter:
-    """Starts a session at `path`, which must not exist; or, with `resume`, adds a part to it.
+    """Starts a session at `path`, which must not exist; or, with `resume`, adds parts to it.
+
+    A write that raises OSError has harmed nothing, and may be tried again.
 
     A `sealed` part gets its name only once it is closed and synced, so that after a power cut it is
-    there whole or not at all.
+    there whole or not at all. `written` is a session's `last_rows`: what a killed writer
+    had in hand is then not there twice.
     """
 
     def __init__(
@@ -41,23 +42,31 @@ class SessionWriter:
         resume: bool = False,
         sealed: bool = False,
         part_bytes: int | None = None,
+        written: Container[tuple[int, int]] = (),
     ) -> None:
         self._path = path
         self._manifest = manifest
+        self._sealed = sealed
         self._part_bytes = part_bytes
+        self._written = written
         self._streams = {name: number for number, name in enumerate(manifest.streams)}
-        if not resume and (earlier := find_parts(path)):
+        self._part: NewPart | None = None
+        if resume:
+            for left_by_a_kill in path.parent.glob(f".{glob.escape(path.name)}.[0-9]*"):
+                left_by_a_kill.unlink(missing_ok=True)
+        elif earlier := find_parts(path):
             raise FileExistsError(f"{next(iter(earlier.values()))} exists: choose another name")
-        self._part = _Part(path, manifest, sealed)
+        else:
+            self._open_part()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, failure: object, *_: object) -> None:
-        if failure:
-            self._part.abandon()
-        else:
+        if not failure:
             self.close()
+        elif self._part and self._part.is_open:
+            self._part.abandon()
 
     def write(self, stream: str, message: Message) -> None:
         text, arrays = wire.split(message)
@@ -72,111 +81,57 @@ class SessionWriter:
         self.append(self._streams[stream], time_ns, text, arrays)
 
     def note(self, event: Event) -> None:
-        self._part.append(EVENTS, event.time_ns, event.model_dump_json().encode() + b"\n", [])
+        self.append(EVENTS, event.time_ns, _line(event), [])
 
     def append(
         self, stream: int, time_ns: int, text: bytes, arrays: Sequence[NDArray[Any]]
     ) -> None:
         """Adds one row as it is, without reading it as a message."""
-        size = len(text) + sum(array.nbytes for array in arrays)
-        if self._part_bytes and self._part.size and self._part.size + size > self._part_bytes:
-            following = _Part(self._path, self._manifest, sealed=False)
-            self._end_part("continued")
-            self._part = following
-        self._part.append(stream, time_ns, text, arrays)
-
-    def close(self) -> None:
-        self._end_part("end")
-
-    def _end_part(self, kind: Literal["continued", "end"]) -> None:
-        self.note(Event(time_ns=time.time_ns(), node="", kind=kind))
-        self._part.close()
-
-
-class _Part:
-    """One file. In SWMR mode HDF5 orders its writes so that the file is valid after each."""
-
-    def __init__(self, first: Path, manifest: Manifest, sealed: bool) -> None:
-        number = max(find_parts(first), default=0) + 1
-        self.size = 0
-        self._path = part_path(first, number)
-        self._sealed = sealed
-        # Until SWMR starts a kill could leave it unreadable, so it has its name no sooner.
-        self._nascent = self._path.with_name(f".{self._path.name}.{os.getpid()}")
-        self._nascent.touch(0o600)
-        try:
-            self._file = h5py.File(self._nascent, "w", libver=("v110", "v110"), rdcc_nbytes=0)
-            self._file.attrs["format"] = FORMAT
-            self._file.attrs["version"] = FORMAT_VERSION
-            self._file.attrs["part"] = number
-            self._file.attrs["manifest"] = manifest.model_dump_json()
-            self._index = _Heap(self._file, "index", ROW, chunk=512)
-            self._json = _Heap(self._file, "json", np.uint8, chunk=64 << 10)
-            self._arrays = _Heap(self._file, "arrays", np.uint8, chunk=1 << 20)
-            self._file.swmr_mode = True
-            if not sealed:
-                self._publish()
-        except OSError:
-            self._nascent.unlink()
-            raise
-
-    def append(
-        self, stream: int, time_ns: int, text: bytes, arrays: Sequence[NDArray[Any]]
-    ) -> None:
+        size = sum(array.nbytes for array in arrays)
+        if len(text) > MOST_JSON_BYTES or size > MOST_ARRAY_BYTES or not 0 <= time_ns < 2**63:
+            raise ValueError("a session cannot hold a message of this size or time")
         data = [np.ascontiguousarray(array).reshape(-1).view(np.uint8) for array in arrays]
-        digest = xxhash.xxh3_64(text)
-        for piece in data:
-            digest.update(piece.data)
-        # The row comes last: once it is there, so is all that it points to.
-        arrays_span = self._arrays.append(data)
-        json_span = self._json.append([np.frombuffer(text, np.uint8)])
-        row = (stream, time_ns, *json_span, *arrays_span, digest.intdigest())
-        self._index.append([np.array([row], ROW)])
-        self.size += len(text) + arrays_span[1]
+        if (stream, digest := digest_of(text, data)) not in self._written:
+            self._part_with_room(len(text), size).append(stream, time_ns, text, data, digest)
 
-    def close(self) -> None:
-        self._file.close()
-        if self._sealed:
-            _sync(self._nascent)
-            self._publish()
-        else:
-            _sync(self._path)
-        _sync(self._path.parent)
+    def sync(self) -> None:
+        """Makes what has been written safe from a power cut."""
+        if self._part and self._part.is_open:
+            self._part.sync()
 
-    def abandon(self) -> None:
-        with suppress(OSError, RuntimeError):
-            self._file.close()
-        self._nascent.unlink(missing_ok=True)
+    def close(self, last_words: Iterable[Event] = ()) -> None:
+        """Room is always kept for closing, and for a few events with it."""
+        if events := list(last_words):
+            self._open_part()
+        if self._part and self._part.is_open:
+            _end(self._part, "end", events)
 
-    def _publish(self) -> None:
-        self._path.touch(0o600, exist_ok=False)
-        self._nascent.replace(self._path)
+    def _open_part(self) -> NewPart:
+        if not (self._part and self._part.is_open):
+            self._part = NewPart(self._path, self._manifest, self._sealed)
+        return self._part
 
-
-class _Heap:
-    """A one-dimensional dataset that only grows."""
-
-    def __init__(self, file: h5py.File, name: str, dtype: DTypeLike, chunk: int) -> None:
-        self._dataset = file.create_dataset(
-            name, (0,), dtype, maxshape=(None,), chunks=(chunk,), fill_time="never"
-        )
-        self._end = 0
-
-    def append(self, pieces: Sequence[NDArray[Any]]) -> tuple[int, int]:
-        """Writes and flushes. Returns where the pieces start, and their length together."""
-        start, size = self._end, sum(map(len, pieces))
-        if size:
-            self._dataset.resize((start + size,))
-            for piece in pieces:
-                self._dataset[self._end : self._end + len(piece)] = piece
-                self._end += len(piece)
-            self._dataset.flush()
-        return start, size
+    def _part_with_room(self, json_size: int, arrays_size: int) -> NewPart:
+        part = self._open_part()
+        too_long = self._part_bytes and part.size + json_size + arrays_size > self._part_bytes
+        if not (too_long and part.size):
+            try:
+                part.reserve(json_size, arrays_size)
+                return part
+            except OSError as error:  # A limit on one file's size only ends the part sooner.
+                if error.errno != errno.EFBIG or self._sealed or not part.has_arrays:
+                    raise OSError(error.errno, error.strerror, str(self._path)) from error
+        self._part = NewPart(self._path, self._manifest, self._sealed)
+        _end(part, "continued")
+        return self._part_with_room(json_size, arrays_size)
 
 
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+def _end(part: NewPart, kind: Literal["continued", "end"], events: Sequence[Event] = ()) -> None:
+    for event in [*events, Event(time_ns=time.time_ns(), node="", kind=kind)]:
+        text = _line(event)
+        part.append(EVENTS, event.time_ns, text, [], digest_of(text))
+    part.close()
+
+
+def _line(event: Event) -> bytes:
+    return event.model_dump_json().encode() + b"\n"

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import time
 from types import SimpleNamespace
 
 import numpy as np
@@ -305,29 +304,22 @@ def test_a_power_cut_that_ruins_the_running_part_costs_no_capture(kept, tmp_path
     assert record.exam.patient == PATIENT
 
 
-def test_what_a_full_disk_has_no_room_for_is_saved_later(desk, tmp_path, monkeypatch):
-    store = ExamStore(tmp_path / "exams")
-    taken = capture(desk)
-    desk.order(e.AddNote, text="It itches.")
-    desk.order(e.EndExam)
-    keeper = Harness(Keeper, folder=store.folder)
-    keeper.senders = STREAMS
-    with keeper:
-        for state in desk.sent["states"][:3]:
-            keeper.feed("streams", state, "exam.states")
-        with monkeypatch.context() as patch:
-            patch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=1000))
-            keeper.feed("streams", taken, "exam.frames")
-            for state in desk.sent["states"][3:]:
-                keeper.feed("streams", state, "exam.states")
-            patch.setattr(time, "monotonic", lambda: float("inf"))
-            keeper.node.tick()
-        assert "Not saved yet" in keeper.sent["states"][-1].problem
-        assert store.record(desk.exam.id).saved == ()
-    record = store.record(desk.exam.id)
-    assert (record.exam, record.saved) == (desk.exam, (1,))
-    with Session(store.session_path(desk.exam.id)) as session:
-        assert read_records(session) == [record]
+def test_a_command_that_comes_again_after_a_kill_counts_once(desk):
+    command = e.AddLesion(origin=desk.origin(), exam=desk.exam.id, body_site="Arm")
+    desk.feed("commands", command)
+    with Desk(desk.run) as successor:
+        successor.feed("commands", command)
+        [answer] = successor.sent["states"]
+    assert (answer.exam, answer.answers, answer.refusal) == (desk.exam, command.origin, None)
+
+
+def test_a_late_failure_does_not_undo_a_referral(desk):
+    finding = scored(capture(desk), 0.9)
+    with Harness(Diagnosis) as diagnosis:
+        diagnosis.feed("states", desk.sent["states"][-1])
+        diagnosis.feed("findings", finding)
+        diagnosis.feed("findings", Failure(origin=finding.origin, node="detector", reason="died"))
+    assert diagnosis.sent["verdicts"][-1].refer
 
 
 def test_each_amendment_says_who_made_it_and_is_in_the_session(kept):

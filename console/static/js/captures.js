@@ -65,7 +65,8 @@ export function showCaptures(examId, current) {
 
 function tile(each) {
   const { verdict } = lesion;
-  const unfit = verdict && !verdict.rests_on.includes(each.number);
+  const unfit =
+    verdict?.considered.includes(each.number) && !verdict.rests_on.includes(each.number);
   const state = !each.saved ? "saving…" : unfit ? "unfit" : "saved";
   return h(
     "button",

@@ -21,7 +21,8 @@ export function findingCard(lesion, title, picture = null) {
     return h("div.finding.stack.idle", heading, h("p.headline", state));
   }
   const used = captures.filter((capture) => verdict.rests_on.includes(capture.number));
-  const unfit = captures.length - used.length;
+  const unfit = verdict.considered.length - used.length;
+  const unscored = captures.length - verdict.considered.length;
   return h(
     `div.finding.stack.${tone(verdict)}`,
     h("div.heading", h("div.stack", heading, headline(verdict)), picture),
@@ -36,6 +37,7 @@ export function findingCard(lesion, title, picture = null) {
         verdict.simulated && "Simulated.",
         used.length && `Rests on ${used.map(captureName).join(", ").toLowerCase()}.`,
         unfit && `Left out as unfit: ${unfit}.`,
+        unscored && `Not scored yet: ${unscored}.`,
         verdict.thickness_mm != null && verdict.caveat,
         verdict.classes.length && station.prior,
       ]

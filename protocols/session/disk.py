@@ -1,0 +1,104 @@
+"""What it takes for a file, and its name, to be there after a power cut."""
+
+import os
+import sys
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+SYNC_EVERY_S = 1.0
+
+
+def sync(path: Path) -> None:
+    """Puts a file's bytes on the disk or, for a folder, the names in it."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def make_folder(folder: Path) -> None:
+    """A private folder. Those above it may be just as new, so their names are synced too."""
+    folder.mkdir(0o700, parents=True, exist_ok=True)
+    for above in folder.absolute().parents:
+        with suppress(OSError):  # One that may not be read, or written, is not new.
+            sync(above)
+
+
+def publish(nascent: Path, path: Path) -> None:
+    """Gives a file that has been synced its name, which must be free."""
+    try:
+        path.hardlink_to(nascent)
+    except FileExistsError:
+        raise
+    except OSError:  # FAT has no links. There a kill can leave the name on an empty file.
+        path.touch(0o600, exist_ok=False)
+        nascent.replace(path)
+    else:
+        nascent.unlink()
+    sync(path.parent)
+
+
+def replace_whole(path: Path, text: str) -> None:
+    """Whatever happens, the file holds the old text or the new."""
+    nascent = path.with_name(f".{path.name}")
+    nascent.unlink(missing_ok=True)  # In a folder from elsewhere, it could be a link to any file.
+    nascent.touch(0o600, exist_ok=False)
+    nascent.write_text(text, encoding="utf-8")
+    sync(nascent)
+    nascent.replace(path)
+    sync(path.parent)
+
+
+class Backing:
+    """The disk behind a file that a library writes: room set aside ahead, and a sync each second.
+
+    Syncing in a thread keeps what a power cut can take small, without making the writer wait.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self._descriptor = os.open(path, os.O_RDWR)
+        self._reserved = 0
+        self._failure: OSError | None = None
+        self._closing = threading.Event()
+        self._syncer = threading.Thread(target=self._keep_syncing, name="syncer", daemon=True)
+        self._syncer.start()
+
+    def reserve(self, size: int) -> None:
+        """Raises OSError now if a full disk, a quota or a limit would stop the file at `size`."""
+        if size > self._reserved and sys.platform == "linux":
+            before = os.fstat(self._descriptor).st_size
+            try:
+                os.posix_fallocate(self._descriptor, self._reserved, size - self._reserved)
+            except OSError:
+                os.ftruncate(self._descriptor, before)  # It may have taken all that was left.
+                raise
+            self._reserved = size
+
+    def trim(self, size: int) -> None:
+        """Gives back the room beyond `size`."""
+        self._reserved = min(size, os.fstat(self._descriptor).st_size)
+        os.ftruncate(self._descriptor, self._reserved)
+
+    def sync(self) -> None:
+        os.fsync(self._descriptor)
+        self.check()
+
+    def check(self) -> None:
+        """The system reports a failed sync only once, so the thread's must be passed on."""
+        if self._failure:
+            raise self._failure
+
+    def close(self) -> None:
+        if not self._closing.is_set():
+            self._closing.set()
+            self._syncer.join()
+            os.close(self._descriptor)
+
+    def _keep_syncing(self) -> None:
+        try:
+            while not self._closing.wait(SYNC_EVERY_S):
+                os.fsync(self._descriptor)
+        except OSError as error:
+            self._failure = error
