@@ -1,8 +1,10 @@
 """The `dermaflow` program: its commands, and how their errors reach the user."""
 
 import sys
+from io import TextIOWrapper
+from typing import Annotated
 
-from typer import Typer, echo
+from typer import Exit, Option, Typer, echo
 
 from dermaflow.cli import bands, session
 from dermaflow.cli.analyze import analyze
@@ -52,7 +54,26 @@ app.add_typer(session.app, name="session")
 app.add_typer(bands.app, name="bands")
 
 
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        echo(f"dermaflow {version('dermaflow')}")
+        raise Exit
+
+
+@app.callback()
+def _program(
+    version: Annotated[
+        bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
 def main() -> None:
+    if isinstance(sys.stdout, TextIOWrapper):  # A file's name may not fit the terminal's encoding.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="dermaflow")
     except (ValueError, OSError) as error:
@@ -62,3 +83,6 @@ def main() -> None:
         for line in cause.splitlines():
             echo(f"error: {line}", err=True)
         sys.exit(2)
+    except MemoryError:
+        echo("error: there is not enough memory for this", err=True)
+        sys.exit(1)

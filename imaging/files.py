@@ -4,6 +4,7 @@ import errno
 import os
 import re
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 PICTURE_SUFFIXES = frozenset(
@@ -15,10 +16,10 @@ VIDEO_SUFFIXES = frozenset(
     | {".mjpg", ".mjpeg"}
 )
 
-# What Windows, macOS, Office and network drives leave behind. Hidden files count too.
+# What Windows, macOS, Office, network drives and DICOM discs leave behind. Hidden files count too.
 _STRAY = re.compile(
     r"\..*|~\$.*|(eh)?thumbs\.db|desktop\.ini|icon\r|__macosx|@eadir|\$recycle\.bin"
-    r"|lost\+found|system volume information|.*zone\.identifier",
+    r"|lost\+found|system volume information|.*zone\.identifier|#recycle|dicomdir",
     re.IGNORECASE | re.DOTALL,
 )
 
@@ -52,8 +53,23 @@ def _walk(folder: Path, suffixes: Collection[str] | None, visited: set[Path]) ->
             yield path  # So that reading it reports it, and the rest go on.
         elif path.is_dir():
             yield from _walk(path, suffixes, visited)
-        elif suffixes is None or path.suffix.lower() in suffixes:
+        elif path.exists() and not path.is_file():
+            continue  # Opening a pipe would wait for ever.
+        elif suffixes is None or suffix_of(path) in suffixes:
             yield path
+
+
+def suffix_of(path: Path) -> str:
+    """In lower case. Scanners and archives write DICOM with no suffix, or a UID as the name."""
+    if re.fullmatch(r"\.?\d*", path.suffix):
+        with suppress(OSError), path.open("rb") as file:
+            if is_dicom(file.read(132)):
+                return ".dcm"
+    return path.suffix.lower()
+
+
+def is_dicom(content: bytes) -> bool:
+    return content[128:132] == b"DICM"
 
 
 def natural_order(path: Path) -> tuple[list[str | int], str]:

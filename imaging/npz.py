@@ -23,4 +23,6 @@ def read_npz(path: Path) -> dict[str, NDArray[Any]]:
                     }
         except Exception as error:  # Zip, zlib and NumPy answer damage in many ways.
             raise ValueError(f"not a NumPy array of numbers, or truncated: {error}") from error
-    raise ValueError(f"it unpacks to {size / 1e9:.1f} GB; the limit is {MAX_BYTES / 1e9:g} GB")
+    raise ValueError(
+        f"it unpacks to {size / 1e9:.1f} GB; the limit is {MAX_BYTES / 1e9:g} GB for .npz"
+    )

@@ -2,6 +2,7 @@
 
 import io
 import os
+import warnings
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
 
-from dermaflow.imaging.files import PICTURE_SUFFIXES, find_files
+from dermaflow.imaging.bounded import read_whole
+from dermaflow.imaging.files import PICTURE_SUFFIXES, find_files, is_dicom
+from dermaflow.imaging.gamuts import named_gamut, to_srgb_filter
 
 __all__ = [
     "MAX_BYTES",
@@ -25,11 +28,13 @@ __all__ = [
 ]
 
 MAX_PIXELS = 120_000_000
+_MEGAPIXELS = MAX_PIXELS // 1_000_000
 MAX_BYTES = 800_000_000
 """Room for an uncompressed 16-bit picture of `MAX_PIXELS`."""
 
-# Pillow's own limit only warns. `check_size` takes its place.
-Image.MAX_IMAGE_PIXELS = None
+# `check_size` comes first. This also stops a DICOM file that holds a larger JPEG than it declares.
+Image.MAX_IMAGE_PIXELS = MAX_PIXELS
+warnings.filterwarnings("error", category=Image.DecompressionBombWarning)
 
 # Pillow knows many more, and some of those run other programs.
 _FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "AVIF")
@@ -46,9 +51,7 @@ def load_picture(path: str | os.PathLike[str]) -> NDArray[np.uint8]:
 
 def read_bytes(path: Path) -> bytes:
     """The content of a picture file, unless it is too large to be one."""
-    if (size := path.stat().st_size) > MAX_BYTES:
-        raise ValueError(f"the file has {size / 1e6:.0f} MB; the limit is {MAX_BYTES / 1e6:.0f}")
-    return path.read_bytes()
+    return read_whole(path, MAX_BYTES)
 
 
 def decode_picture(encoded: bytes | NDArray[np.uint8]) -> NDArray[np.uint8]:
@@ -59,8 +62,11 @@ def decode_picture(encoded: bytes | NDArray[np.uint8]) -> NDArray[np.uint8]:
     try:
         picture = _open(content)
         check_size(*picture.size)
+        _check_single(picture)
         ImageOps.exif_transpose(picture, in_place=True)
         return np.array(_to_srgb(picture))
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
+        raise ValueError(f"the picture is over the limit of {_MEGAPIXELS} megapixels") from error
     except UnidentifiedImageError as error:
         raise ValueError(
             "not a picture, or its header is damaged "
@@ -75,13 +81,22 @@ def decode_picture(encoded: bytes | NDArray[np.uint8]) -> NDArray[np.uint8]:
 def check_size(width: int, height: int) -> None:
     if width * height > MAX_PIXELS:
         raise ValueError(
-            f"the picture has {width} x {height} pixels; "
-            f"the limit is {MAX_PIXELS // 1_000_000} megapixels"
+            f"the picture, {width} x {height}, is over the limit of {_MEGAPIXELS} megapixels"
         )
 
 
-def is_dicom(content: bytes) -> bool:
-    return content[128:132] == b"DICM"
+def _check_single(picture: Image.Image) -> None:
+    """A stack or an animation would lose all but its first picture. A smaller one is a preview."""
+    if picture.format not in ("TIFF", "PNG", "WEBP", "AVIF"):
+        return  # What follows in a JPEG or HEIC is a depth map, or the like.
+    if getattr(picture, "is_animated", False):
+        size = picture.size
+        picture.seek(1)
+        if picture.size == size:
+            raise ValueError(
+                "the file holds several pages or frames: export them as single pictures"
+            )
+        picture.seek(0)
 
 
 def _open(content: bytes) -> Image.Image:
@@ -96,10 +111,11 @@ def _open(content: bytes) -> Image.Image:
 
 
 def _open_dicom(content: bytes) -> Image.Image:
-    import pydicom
     from pydicom.pixels.processing import apply_color_lut
 
-    dataset = pydicom.dcmread(io.BytesIO(content))
+    from dermaflow.imaging.dicom import read_dicom_file
+
+    dataset = read_dicom_file(io.BytesIO(content))
     if "PixelData" not in dataset:
         raise ValueError("the DICOM file holds no picture")
     if (frames := int(dataset.get("NumberOfFrames") or 1)) > 1:
@@ -118,9 +134,12 @@ def _open_dicom(content: bytes) -> Image.Image:
 
 def _to_srgb(picture: Image.Image) -> Image.Image:
     profile = picture.info.get("icc_profile")
+    gamut = None if profile else named_gamut(picture)
     if picture.mode.startswith(("I", "F")):  # Pillow's own conversion would clip these.
-        white = 1 if picture.mode == "F" else 65535
-        picture = Image.fromarray(_to_8_bits(np.asarray(picture), white))
+        values, white = np.asarray(picture), 1 if picture.mode == "F" else 65535
+        if np.count_nonzero(values > 1.5 * white) > values.size / 100:
+            raise ValueError(f"the picture's levels do not run from 0 to {white}: save it as 8-bit")
+        picture = Image.fromarray(_to_8_bits(values, white))
     opacity = picture.convert("RGBA").getchannel("A") if picture.has_transparency_data else None
     if picture.mode not in ("RGB", "L", "CMYK"):
         picture = picture.convert("L" if picture.mode in ("1", "LA") else "RGB")
@@ -128,6 +147,8 @@ def _to_srgb(picture: Image.Image) -> Image.Image:
         picture = transform.apply(picture)
     if picture.mode != "RGB":
         picture = picture.convert("RGB")
+    if gamut:
+        picture = picture.filter(to_srgb_filter(gamut))
     if opacity:  # Over black, as is the surround of a dermatoscope's field.
         picture = Image.composite(picture, Image.new("RGB", picture.size), opacity)
     return picture

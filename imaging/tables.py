@@ -10,15 +10,23 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from dermaflow.imaging.bounded import read_text
+from dermaflow.imaging.names import fold
+
 MAX_BYTES = 200_000_000
+MAX_LINES = 1_100_000
+MAX_COLUMNS = 20_000
+MAX_CELLS = 30_000_000
 _SEPARATORS = ",;\t|"
 _LINES_TO_SAMPLE = 100
-_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
+_CHARACTERS_TO_SAMPLE = 1_000_000
+_NUMBER = re.compile(r"[+-]?(\d++[.,]?\d*+|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
 _Line = tuple[int, list[str]]
@@ -26,7 +34,7 @@ _Line = tuple[int, list[str]]
 
 def column_name(text: str) -> str:
     """A heading in the form that `Table` uses: " Lesion ID" and "lesion-id" are "lesion_id"."""
-    return re.sub(r"[\s_-]+", "_", text.strip().casefold())
+    return re.sub(r"[\s_-]+", "_", fold(text))
 
 
 @dataclass(frozen=True)
@@ -95,9 +103,11 @@ def read_table(path: str | os.PathLike[str], expect: Collection[str] = ()) -> Ta
     row, it is the first that is about as full as the rows below it.
     """
     path = Path(path)
-    text = _read_text(path)
+    text = read_text(path, MAX_BYTES, 'save it as "CSV UTF-8"')
+    _check_count(path, max(map(text.count, "\r\n")), MAX_LINES, "lines")
     try:
         separator = max(_SEPARATORS, key=lambda candidate: _regularity(text, candidate))
+        _check_count(path, text.count(separator), MAX_CELLS, "cells")
         lines = list(_split(text, separator))
     except csv.Error as error:
         raise ValueError(f"{path} is not a readable table: {error}") from error
@@ -109,6 +119,8 @@ def read_table(path: str | os.PathLike[str], expect: Collection[str] = ()) -> Ta
         raise ValueError(f"{path}, line {last_line}: a quote is never closed")
 
     (header_line, header), *body = lines[_find_header(lines, expect) :]
+    _check_count(path, len(header), MAX_COLUMNS, "columns")
+    _check_count(path, len(header) * len(body), MAX_CELLS, "cells")
     names = [column_name(cell) for cell in header]
     columns = tuple(filter(None, names))
     if repeated := [name for name, count in Counter(columns).items() if count > 1]:
@@ -129,22 +141,18 @@ def read_table(path: str | os.PathLike[str], expect: Collection[str] = ()) -> Ta
     return Table(path, columns, rows, [line for line, _ in body])
 
 
-def _read_text(path: Path) -> str:
-    if path.stat().st_size > MAX_BYTES:
-        raise ValueError(f"{path} is larger than the limit of {MAX_BYTES // 1_000_000} MB")
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise ValueError(f'{path} is not UTF-8 text: save it as "CSV UTF-8"') from error
+def _check_count(path: Path, count: int, most: int, what: str) -> None:
+    if count > most:
+        raise ValueError(f"{path} has {count:,} {what}; the limit is {most:,}")
 
 
 def _split(text: str, separator: str) -> Iterator[_Line]:
     """The rows that hold anything, less comments and Excel's `sep=` line."""
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
     line = 1
     for row in reader:
         cells = [cell.strip() for cell in row]
-        if any(cells) and not cells[0].startswith(("# ", "sep=")):
+        if any(cells) and not cells[0].startswith(("# ", "sep=", "```")):
             yield line, cells
         line = reader.line_num + 1
 
@@ -154,14 +162,14 @@ def _regularity(text: str, separator: str) -> tuple[int, bool]:
 
     A tie goes against the comma, which may be a decimal one.
     """
-    sample = zip(range(_LINES_TO_SAMPLE), _split(text, separator), strict=False)
-    widths = Counter(len(cells) for _, (_, cells) in sample if len(cells) > 1)
+    sample = islice(_split(text[:_CHARACTERS_TO_SAMPLE], separator), _LINES_TO_SAMPLE)
+    widths = Counter(len(cells) for _, cells in sample if len(cells) > 1)
     rows = max(widths.values(), default=0)
     return rows, (separator != ",") == bool(rows)
 
 
 def _find_header(lines: list[_Line], expect: Collection[str]) -> int:
-    top = [cells for _, cells in lines[:_LINES_TO_SAMPLE]]
+    top = [cells[:MAX_COLUMNS] for _, cells in lines[:_LINES_TO_SAMPLE]]
     wanted = set(map(column_name, expect))
     for index, cells in enumerate(top):
         if wanted.intersection(map(column_name, cells)):

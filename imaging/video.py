@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import cv2
 import numpy as np
@@ -15,6 +15,12 @@ from dermaflow.imaging.pictures import check_size, decode_picture
 # FFmpeg and OpenCV print file names and addresses, passwords included, straight to the terminal.
 os.environ["OPENCV_FFMPEG_LOGLEVEL"] = "-8"
 cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
+
+_OPTIONS = "OPENCV_FFMPEG_CAPTURE_OPTIONS"
+_CONTAINERS = (
+    "mov,avi,matroska,asf,flv,ogg,mpeg,mpegts,mpegvideo,m4v,h264,hevc,mjpeg,mpjpeg,jpeg_pipe"
+)
+"""FFmpeg goes by content, not by suffix, and its playlists would have it open other files."""
 
 
 @dataclass(frozen=True)
@@ -60,12 +66,27 @@ def granted_mode(capture: cv2.VideoCapture) -> dict[str, str | float]:
     }
 
 
+def opencv_name(path: Path) -> Any:
+    """As bytes: OpenCV crashes on a str that is not valid UTF-8."""
+    return os.fsencode(path.absolute())
+
+
+def _open_file(path: Path) -> cv2.VideoCapture:
+    before = os.environ.get(_OPTIONS)  # The user's, for a network camera.
+    os.environ[_OPTIONS] = f"format_whitelist;{_CONTAINERS}"
+    try:
+        return cv2.VideoCapture(opencv_name(path), cv2.CAP_FFMPEG)
+    finally:
+        del os.environ[_OPTIONS]
+        os.environ.update({_OPTIONS: before} if before else {})
+
+
 class Video:
     """An open video file. Iterating gives its frames, upright, once."""
 
     def __init__(self, path: Path) -> None:
         path.open("rb").close()  # OpenCV would not say why a file cannot be opened.
-        self._capture = cv2.VideoCapture(str(path.absolute()), cv2.CAP_FFMPEG)
+        self._capture = _open_file(path)
         if not self._capture.isOpened():
             raise ValueError("not a video, or it is damaged or truncated")
         self.mode = granted_mode(self._capture)

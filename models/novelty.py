@@ -7,6 +7,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from dermaflow.imaging.npz import read_npz
+
 SHRINKAGE = 0.05
 
 
@@ -28,8 +30,11 @@ class Familiar:
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        with np.load(path) as arrays:
+        try:
+            arrays = read_npz(path)
             return cls(arrays["whitening"], arrays["centres"])
+        except (ValueError, KeyError) as error:
+            raise ValueError(f"{path} holds no features of training pictures: {error}") from error
 
     def write(self, path: Path) -> None:
         np.savez(path, whitening=self.whitening, centres=self.centres)

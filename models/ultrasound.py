@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from dermaflow.imaging.npz import read_npz
 from dermaflow.imaging.ultrasound.blocks import suspicion
 from dermaflow.imaging.ultrasound.echoes import Grey
 from dermaflow.models.reading import softmax
@@ -77,12 +78,24 @@ class UltrasoundModel:
     def __init__(self, folder: Path, threads: int = 1) -> None:
         self.card = UltrasoundCard.read(folder)
         self._features = FEATURES[self.card.architecture](folder / ENCODER, threads)
-        with np.load(folder / WEIGHTS) as weights:
-            self._layers = [weights[name] for name in weights]
+        self._layers = _read_layers(folder / WEIGHTS, len(self.card.classes))
 
     def probabilities(self, pixels: Grey) -> dict[str, float]:
         shares = softmax(activations(self._features(pixels), self._layers)[-1])
         return dict(zip(self.card.classes, shares.round(4).tolist(), strict=True))
+
+
+def _read_layers(path: Path, classes: int) -> list[Values]:
+    try:
+        layers = list(read_npz(path).values())
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from error
+    sound = (
+        each.ndim == 2 and each.dtype.kind == "f" and np.isfinite(each).all() for each in layers
+    )
+    if not (layers and all(sound) and layers[-1].shape[1] == classes):
+        raise ValueError(f"{path} does not hold a network for the card's {classes} classes")
+    return layers
 
 
 def _resized(pixels: Grey, height: int, width: int) -> Grey:

@@ -18,6 +18,8 @@ MOST_BYTES = 1 << 20
 MOST_DEPTH = 16
 REMOVE_SIMULATOR = "remove-simulator"
 NODE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
+_NO_BREAK = "\N{NO-BREAK SPACE}".encode()
+_LAYOUT = re.compile(rb"(?:^|:)(?: |%b)+" % _NO_BREAK, re.MULTILINE)
 
 
 class GraphError(ValueError):
@@ -169,6 +171,27 @@ class _Loader(yaml.SafeLoader):
         self.depth -= 1
         return node
 
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        if isinstance(node, yaml.ScalarNode) and node.tag.endswith(":int"):
+            if len(node.value) > 100:
+                raise _refusal(node, "the number is too long")
+            if node.value.isdecimal():  # YAML 1.1 would take the 0104 of a padded port for octal.
+                return int(node.value)
+        try:
+            return super().construct_object(node, deep)
+        except (ValueError, LookupError, AttributeError, OverflowError) as error:
+            raise _refusal(node, f"{node.value!r} is no {node.tag.rpartition(':')[2]}") from error
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        mapping = super().construct_mapping(node, deep)
+        if len(mapping) < len(node.value):
+            raise _refusal(node, "a key is given twice")
+        return mapping
+
+
+def _refusal(node: yaml.Node, problem: str) -> yaml.YAMLError:
+    return yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
+
 
 class _Document:
     """A YAML file, with its line numbers."""
@@ -177,8 +200,10 @@ class _Document:
         self._file = file
         if file.stat().st_size > MOST_BYTES:
             raise GraphError(f"{file}: a graph or profile may be {MOST_BYTES >> 20} MiB at most")
+        # Text from a web page is laid out with no-break spaces, which YAML takes for letters.
+        text = _LAYOUT.sub(lambda gap: gap[0].replace(_NO_BREAK, b" "), file.read_bytes())
         try:
-            self._loader = _Loader(file.read_bytes())
+            self._loader = _Loader(text)
             self._root = self._loader.get_single_node()
         except yaml.YAMLError as error:
             raise self._invalid(error) from error
@@ -196,6 +221,8 @@ class _Document:
             raise GraphError(f"{self.where(mapping)}: {name}: expected `key: value` pairs")
         seen = set()
         for key, value in mapping.value:
+            if not isinstance(key, yaml.ScalarNode):
+                raise GraphError(f"{self.where(key)}: {name}: a key is a plain name")
             if str(key.value) in seen:
                 raise GraphError(f"{self.where(key)}: {name}.{key.value}: given twice")
             seen.add(str(key.value))
@@ -215,7 +242,10 @@ class _Document:
     def _invalid(self, error: Exception) -> GraphError:
         if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
             line = error.problem_mark.line + 1
-            return GraphError(f"{self._file}:{line}: not valid YAML: {error.problem}")
+            problem = (
+                "indent with spaces, not tabs" if "'\\t'" in str(error.problem) else error.problem
+            )
+            return GraphError(f"{self._file}:{line}: not valid YAML: {problem}")
         return GraphError(f"{self._file}: not valid YAML: {str(error).splitlines()[0]}")
 
 

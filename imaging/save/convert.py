@@ -6,11 +6,11 @@ from pathlib import Path
 import cv2
 from PIL import ExifTags, Image
 
-from dermaflow.imaging.files import VIDEO_SUFFIXES
+from dermaflow.imaging.files import PICTURE_SUFFIXES, VIDEO_SUFFIXES
 from dermaflow.imaging.pictures import load_picture
 from dermaflow.imaging.save.enhancer import Enhancer
 from dermaflow.imaging.save.writing import whole_file
-from dermaflow.imaging.video import Video
+from dermaflow.imaging.video import Video, opencv_name
 
 PICTURE_FORMATS = {".png": "PNG", ".bmp": "BMP", ".webp": "WEBP", ".tif": "TIFF", ".tiff": "TIFF"}
 PICTURE_FORMATS |= dict.fromkeys((".jpg", ".jpeg", ".jpe", ".jfif"), "JPEG")
@@ -30,7 +30,10 @@ def target_name(source: Path) -> str:
     """The same name, so that labels still match, unless its format is one that we only read."""
     if source.suffix.lower() in PICTURE_FORMATS | VIDEO_CODECS:
         return source.name
-    return source.stem + (".mp4" if is_video(source) else ".png")
+    stem = (
+        source.stem if source.suffix.lower() in PICTURE_SUFFIXES | VIDEO_SUFFIXES else source.name
+    )
+    return stem + (".mp4" if is_video(source) else ".png")
 
 
 def convert(enhancer: Enhancer, source: Path, target: Path) -> None:
@@ -59,7 +62,7 @@ def _write_video(enhancer: Enhancer, video: Video, path: Path, codec: str) -> No
     below, beside = (side % 2 for side in first.shape[:2])
     size = first.shape[1] + beside, first.shape[0] + below
     fourcc = cv2.VideoWriter.fourcc(*codec)
-    writer = cv2.VideoWriter(str(path.absolute()), cv2.CAP_FFMPEG, fourcc, video.fps, size)
+    writer = cv2.VideoWriter(opencv_name(path), cv2.CAP_FFMPEG, fourcc, video.fps, size)
     if not writer.isOpened():
         raise ValueError(f"{codec} cannot encode {size[0]} x {size[1]} at {video.fps:g} frames/s")
     count = 0
@@ -72,5 +75,5 @@ def _write_video(enhancer: Enhancer, video: Video, path: Path, codec: str) -> No
     finally:
         writer.release()
     # The writer reports no errors, not even a full disk.
-    if cv2.VideoCapture(str(path.absolute())).get(cv2.CAP_PROP_FRAME_COUNT) < count - 1:
+    if cv2.VideoCapture(opencv_name(path)).get(cv2.CAP_PROP_FRAME_COUNT) < count - 1:
         raise OSError("the video could not be written in full: is the disk full?")

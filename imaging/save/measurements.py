@@ -72,6 +72,7 @@ def read_lamp(lamp: str, column: str | None = None) -> Floats:
     if not (axis := _wavelength_column(table)):
         raise ValueError(f"{path} needs a header, with a column named wavelength")
     others = [name for name in table.columns if name != axis]
+    others = [name for name in others if _holds_numbers(table, name)] or others
     if not others:
         raise ValueError(f"{path} needs a column of power beside {axis}")
     if column is None and len(others) > 1:
@@ -80,6 +81,11 @@ def read_lamp(lamp: str, column: str | None = None) -> Floats:
     if power.max() <= 0 or colorimetry.tristimulus_weights(power.clip(0)).sum(axis=0).min() < 0.1:
         raise ValueError(f"{path} is not the spectrum of a white lamp")
     return power.clip(0)
+
+
+def _holds_numbers(table: Table, column: str) -> bool:
+    """False for remarks, but not for readings of which one is spoilt."""
+    return any(re.match(r"[-+.,]?\d", text) for text in table.texts(column))
 
 
 def _wavelength_column(table: Table) -> str | None:

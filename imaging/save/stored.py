@@ -9,19 +9,21 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator, ValidationError
 
+from dermaflow.imaging.bounded import read_text
 from dermaflow.imaging.save.srgb import Floats
 
 SHIPPED = Path(__file__).with_name("coefficients")
 MAX_BYTES = 5_000_000
+MAX_COEFFICIENT = 1e12
 
 
 def _as_array(values: Any) -> Floats:
     try:
         array = np.array(values, np.float64)
-    except TypeError as error:
+    except (TypeError, OverflowError) as error:
         raise ValueError("is not an array of numbers") from error
-    if not np.isfinite(array).all():
-        raise ValueError("holds a value that is not finite")
+    if not (np.abs(array) < MAX_COEFFICIENT).all():
+        raise ValueError("holds a value that is not finite, or absurdly large")
     # Rounded here and not on saving, so that a fit behaves the same before and after it is saved.
     array = np.array([float(f"{value:.7g}") for value in array.flat]).reshape(array.shape)
     array.flags.writeable = False
@@ -53,10 +55,8 @@ class Stored(Part):
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         path = Path(path)
-        if path.stat().st_size > MAX_BYTES:
-            raise ValueError(f"{path} is too large to be a {cls.noun}")
         try:
-            return cls.model_validate_json(path.read_text("utf-8-sig", errors="replace"))
+            return cls.model_validate_json(read_text(path, MAX_BYTES, f"is it a {cls.noun}?"))
         except ValidationError as error:
             problems = sorted(error.errors(), key=lambda problem: problem["loc"] != ("version",))
             where = "".join(f"{part}: " for part in problems[0]["loc"])

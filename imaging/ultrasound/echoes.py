@@ -14,6 +14,13 @@ Mask = NDArray[np.bool_]
 SOFT_TISSUE_M_S = 1540.0
 MIN_SIDE = 16
 MAX_FRAME_SAMPLES = 2**25
+MAX_FRAMES = 1_000_000
+POSSIBLE = {
+    "sample_mm": (1e-4, 10),
+    "line_mm": (1e-4, 10),
+    "sampling_mhz": (0.1, 10_000),
+    "frequency_mhz": (0.01, 1000),
+}
 MIN_OSCILLATION = 0.25
 MAX_DOWNSHIFT = 3
 """Attenuation can halve the frequency of echoes. Beyond this, the probe or its scale is another."""
@@ -31,9 +38,17 @@ class Echoes:
     frequency_mhz: float | None = None
     fault: str | None = None
 
+    def __post_init__(self) -> None:
+        """A figure that no probe has is damaged, or in another unit: it counts as not stated."""
+        for name, (least, most) in POSSIBLE.items():
+            if not least <= (getattr(self, name) or 0) <= most:
+                object.__setattr__(self, name, None)
 
-def check_size(samples: int, lines: int) -> None:
-    """Refuses a frame that no scanner makes, before any memory is spent on it."""
+
+def check_size(samples: int, lines: int, *, frames: int = 1) -> None:
+    """Refuses what no scanner makes, before any memory or time is spent on it."""
+    if frames > MAX_FRAMES:
+        raise ValueError(f"the file promises {frames:,} frames; the limit is {MAX_FRAMES:,}")
     if min(samples, lines) < MIN_SIDE or samples * lines > MAX_FRAME_SAMPLES:
         raise ValueError(
             f"a frame of {samples} samples by {lines} lines is outside the limits (at least "

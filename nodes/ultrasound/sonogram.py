@@ -43,7 +43,10 @@ class SonogramReader(Node):
             from dermaflow.models.ultrasound import UltrasoundModel
 
             self.check(config, {})
-            model = UltrasoundModel(config.model.expanduser(), config.threads)
+            try:
+                model = UltrasoundModel(config.model.expanduser(), config.threads)
+            except (ValueError, OSError) as error:
+                raise SettingError("model", str(error)) from error
             self.describe(model=model.card.name, sha256=dict(model.card.sha256))
         self._interpreter = Interpreter(config.method == "published", config.block, model)
         self._sweep = Sweep()

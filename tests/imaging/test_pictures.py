@@ -164,7 +164,7 @@ def test_too_many_pixels_are_refused_from_the_header():
     png = bytearray(saved(Image.fromarray(RGB)))
     struct.pack_into(">2I", png, 16, 50_000, 50_000)
     struct.pack_into(">I", png, 29, zlib.crc32(png[12:29]))
-    with pytest.raises(ValueError, match=r"50000 x 50000 .* 120 megapixels"):
+    with pytest.raises(ValueError, match="limit of 120 megapixels"):
         decode_picture(png)
 
 

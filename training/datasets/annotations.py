@@ -1,21 +1,60 @@
 """YOLO and COCO exports, as labelling tools write them."""
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import yaml
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
+from dermaflow.imaging.bounded import read_text
+from dermaflow.imaging.names import fold, locate
 from dermaflow.models.card import MALIGNANT
 from dermaflow.models.framing import Region
 from dermaflow.training.datasets.diagnoses import any_class
 from dermaflow.training.samples import Polygon, Sample
 
 YOLO_NAMES = ("classes.txt", "obj.names")
+MAX_COCO_BYTES = 500_000_000
+MAX_YOLO_BYTES = 1_000_000
+
+_Number = Annotated[float, Field(gt=-1e6, lt=1e6)]
+_NAMES = TypeAdapter[dict[int, str] | list[str]](dict[int, str] | list[str])
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(coerce_numbers_to_str=True, str_strip_whitespace=True)
+
+
+class _Category(_Part):
+    id: str
+    name: str
+
+
+class _Image(_Part):
+    id: str
+    file_name: str
+    width: float = Field(ge=1, lt=1e6)
+    height: float = Field(ge=1, lt=1e6)
+
+
+class _Note(_Part):
+    image_id: str
+    category_id: str
+    bbox: tuple[_Number, _Number, _Number, _Number]
+    segmentation: list[list[_Number]] | dict[str, Any] | None = None
+    """A run-length mask is a dictionary, and counts as a box alone."""
+
+
+class _Coco(_Part):
+    images: list[_Image]
+    annotations: list[_Note]
+    categories: list[_Category]
 
 
 @dataclass(frozen=True)
@@ -27,6 +66,10 @@ class Mark:
     polygons: tuple[Polygon, ...] = ()
 
 
+def is_export(path: Path) -> bool:
+    return path.suffix.lower() in (".json", ".yaml", ".yml") or path.name.lower() in YOLO_NAMES
+
+
 def read_yolo(files: Sequence[Path], pictures: Sequence[Path]) -> list[Sample]:
     """Nothing, unless `files` hold a list of class names."""
     names = next(filter(None, map(_yolo_names, files)), None)
@@ -34,11 +77,10 @@ def read_yolo(files: Sequence[Path], pictures: Sequence[Path]) -> list[Sample]:
         return []
     samples = []
     for picture in pictures:
-        head, found, tail = picture.as_posix().rpartition("images/")
-        beside = picture.with_suffix(".txt")
-        notes = Path(f"{head}labels/{tail}").with_suffix(".txt") if found else beside
-        notes = notes if notes.exists() else beside
-        samples.append(_sample(picture, list(_yolo_marks(notes, names)) if notes.exists() else []))
+        apart = re.sub(r"(?is)^(.*)images/", r"\1labels/", picture.as_posix())
+        places = [locate(path.with_suffix(".txt")) for path in (Path(apart), picture)]
+        notes = next(filter(Path.is_file, places), None)
+        samples.append(_sample(picture, list(_yolo_marks(notes, names)) if notes else []))
     return samples
 
 
@@ -46,41 +88,55 @@ def read_coco(files: Sequence[Path], pictures: Sequence[Path]) -> list[Sample]:
     """Nothing, unless one of `files` is a COCO file."""
     by_name = defaultdict(list)
     for picture in pictures:
-        by_name[picture.name.casefold()].append(picture)
+        by_name[fold(picture.name)].append(picture)
     samples: list[Sample] = []
     for path in (file for file in files if file.suffix.lower() == ".json"):
+        text = read_text(path, MAX_COCO_BYTES)
         try:
-            coco = json.loads(path.read_text(encoding="utf-8-sig"))
-            if isinstance(coco, dict) and {"images", "annotations", "categories"} <= coco.keys():
-                samples += _coco_samples(path, coco, by_name)
-        except (KeyError, TypeError, ValueError, ZeroDivisionError) as error:
-            problem = f"{error} is missing" if isinstance(error, KeyError) else error
-            raise ValueError(f"{path} is not a readable COCO file: {problem}") from error
+            coco = json.loads(text)
+            if isinstance(coco, dict) and _Coco.model_fields.keys() <= coco.keys():
+                samples += _coco_samples(path, _Coco.model_validate(coco), by_name)
+        except (ValueError, RecursionError) as error:
+            raise ValueError(f"{path} is not a readable COCO file: {_cause(error)}") from error
     return samples
 
 
 def _yolo_names(path: Path) -> dict[int, str]:
     if path.name.lower() in YOLO_NAMES:
-        return dict(enumerate(path.read_text(encoding="utf-8-sig").strip().splitlines()))
+        return dict(enumerate(read_text(path, MAX_YOLO_BYTES).strip().splitlines()))
     if path.suffix.lower() not in (".yaml", ".yml"):
         return {}
+    text = read_text(path, MAX_YOLO_BYTES)
     try:
-        settings = yaml.safe_load(path.read_bytes())
-    except yaml.YAMLError as error:
-        raise ValueError(f"{path} is not readable YAML: {error}") from error
-    names = settings.get("names", []) if isinstance(settings, dict) else []
-    pairs = names.items() if isinstance(names, dict) else enumerate(names)
-    return {int(number): str(name) for number, name in pairs}
+        # Every scalar stays text: a class may be named `no`, and a date need not be valid.
+        settings = yaml.load(text, yaml.BaseLoader)
+        names = _NAMES.validate_python(
+            settings.get("names", []) if isinstance(settings, dict) else []
+        )
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        raise ValueError(f"{path} is not YAML with a list of `names`: {_cause(error)}") from error
+    return names if isinstance(names, dict) else dict(enumerate(names))
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, ValidationError):
+        first = error.errors(include_input=False)[0]
+        return f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
+    if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
+        return f"line {error.problem_mark.line + 1}: {error.problem}"
+    return "it is nested too deeply" if isinstance(error, RecursionError) else str(error)
 
 
 def _yolo_marks(path: Path, names: dict[int, str]) -> Iterator[Mark]:
-    for number, line in enumerate(path.read_text(encoding="utf-8-sig").splitlines(), 1):
+    for number, line in enumerate(read_text(path, MAX_YOLO_BYTES).splitlines(), 1):
         if not line.strip():
             continue
         try:
             kind, *values = map(float, line.split())
+            if len(values) % 2:
+                raise ValueError("after the class come x, y, width and height, or pairs of x and y")
             points = np.reshape(values, (-1, 2))
-            if kind not in names:
+            if not names.get(int(kind) if kind.is_integer() else -1):
                 raise ValueError(f"class {kind:g} has no name")
             if len(points) < 2 or not (np.abs(points - 0.5) <= 0.55).all():
                 raise ValueError("a box or outline is given in fractions of the picture, 0 to 1")
@@ -93,28 +149,28 @@ def _yolo_marks(path: Path, names: dict[int, str]) -> Iterator[Mark]:
             yield Mark(names[int(kind)], _extent(points), (_polygon(points),))
 
 
-def _coco_samples(path: Path, coco: Any, by_name: dict[str, list[Path]]) -> Iterator[Sample]:
-    names = {category["id"]: category["name"] for category in coco["categories"]}
+def _coco_samples(path: Path, coco: _Coco, by_name: dict[str, list[Path]]) -> Iterator[Sample]:
+    names = {category.id: category.name for category in coco.categories}
     notes = defaultdict(list)
-    for note in coco["annotations"]:
-        notes[note["image_id"]].append(note)
-    for image in coco["images"]:
-        given = PureWindowsPath(image["file_name"])
-        found = by_name.get(given.name.casefold(), [])
+    for note in coco.annotations:
+        if note.category_id not in names:
+            raise ValueError(f"category {note.category_id} has no name")
+        notes[note.image_id].append(note)
+    for image in coco.images:
+        given = PureWindowsPath(image.file_name)
+        found = by_name.get(fold(given.name), [])
         if len(found) > 1:
-            found = [picture for picture in found if picture == path.parent / given.as_posix()]
+            meant = locate(path.parent / given.as_posix())
+            found = [picture for picture in found if picture == meant]
         if not found:
-            raise ValueError(f"no single picture in the data set is {image['file_name']}")
-        size = np.array([image["width"], image["height"]], float)
+            raise ValueError(f"no single picture in the data set is {image.file_name!r}")
+        size = np.array([image.width, image.height])
         marks = []
-        for note in notes[image["id"]]:
-            corner, span = np.reshape(note["bbox"], (2, 2)) / size
-            # A run-length mask is a dictionary, and counts as a box alone.
-            parts = [part for part in note.get("segmentation") or [] if isinstance(part, list)]
+        for note in notes[image.id]:
+            corner, span = np.reshape(note.bbox, (2, 2)) / size
+            parts = filter(None, note.segmentation) if isinstance(note.segmentation, list) else []
             polygons = tuple(_polygon(np.reshape(part, (-1, 2)) / size) for part in parts)
-            marks.append(
-                Mark(names[note["category_id"]], _extent([corner, corner + span]), polygons)
-            )
+            marks.append(Mark(names[note.category_id], _extent([corner, corner + span]), polygons))
         yield _sample(found[0], marks, split_hint=path.stem)
 
 

@@ -2,6 +2,8 @@
 
 import re
 
+from dermaflow.imaging.names import fold
+
 _PATTERNS = {
     "AK": r"ak|akiec|(solar or )?actinic keratos[ie]s.*|solar keratos[ie]s",
     "BCC": r"bcc|basal cell carcinoma.*",
@@ -33,4 +35,5 @@ def any_class(name: str) -> str | None:
 
 
 def _words(name: str) -> str:
-    return re.sub(r"[\s_,-]+", " ", name.casefold()).strip()
+    typed = fold(name).replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
+    return re.sub(r"[\s_,\N{HYPHEN}\N{EN DASH}-]+", " ", typed).strip(" .")

@@ -8,10 +8,11 @@ from pathlib import Path
 
 import xxhash
 
-from dermaflow.imaging.files import PICTURE_SUFFIXES, find_files
+from dermaflow.imaging.files import PICTURE_SUFFIXES, find_files, suffix_of
+from dermaflow.imaging.pictures import read_bytes
 from dermaflow.models.card import BENIGN, MALIGNANT
 from dermaflow.training.datasets import splits
-from dermaflow.training.datasets.annotations import read_coco, read_yolo
+from dermaflow.training.datasets.annotations import is_export, read_coco, read_yolo
 from dermaflow.training.datasets.diagnoses import any_class, known_class
 from dermaflow.training.datasets.tables import Facts, picture_key, read_facts
 from dermaflow.training.samples import Sample
@@ -19,6 +20,7 @@ from dermaflow.training.samples import Sample
 Tell = Callable[[str], None]
 
 _TABLES = (".csv", ".tsv")
+_SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
 _MASK_SUFFIX = re.compile(r"_(segmentation|mask)$")
 _MASK_FOLDER = re.compile(
     r".*(masks?|segmentations?(_lesion_tschandl)?|groundtruth)", re.IGNORECASE
@@ -39,11 +41,19 @@ def read_dataset(data: Path, tell: Tell, *, resplit: bool = False) -> list[Sampl
         raise ValueError(f"{root} holds no pictures")
 
     tables = [file for file in named if file.suffix.lower() in _TABLES]
+    if not (data.is_dir() or is_export(data)):
+        tables = named  # Whatever its suffix, or the folders' names would stand in for it.
     facts = read_facts(tables)
     if any("label" in said for said in facts.values()):
         samples = _listed(facts, pictures, tell)
     else:
         samples = read_coco(named, pictures) or read_yolo(named, pictures)
+        unread = [file for file in named if file.suffix.lower() in _TABLES + _SPREADSHEETS]
+        if unread and not samples:
+            tell(
+                f"{unread[0].name} is no CSV with a column label, dx or diagnosis,"
+                " so the classes are the folders' names."
+            )
         samples = samples or [Sample(path, _folder_class(path, root)) for path in pictures]
     if not any(sample.label for sample in samples):
         raise ValueError(
@@ -67,7 +77,7 @@ def pictures_and_masks(files: Sequence[Path], root: Path) -> tuple[list[Path], d
     pictures, masks = [], {}
     for path in files:
         key = picture_key(path.name)
-        if path.suffix.lower() not in PICTURE_SUFFIXES or key.endswith("_superpixels"):
+        if suffix_of(path) not in PICTURE_SUFFIXES or key.endswith("_superpixels"):
             continue
         in_mask_folder = any(map(_MASK_FOLDER.fullmatch, path.relative_to(root).parts[:-1]))
         if in_mask_folder or _MASK_SUFFIX.search(key):
@@ -133,4 +143,7 @@ def _describe(
 
 
 def _digest(path: Path) -> str:
-    return xxhash.xxh3_64_hexdigest(path.read_bytes())
+    try:
+        return xxhash.xxh3_64_hexdigest(read_bytes(path))
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from error

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import xxhash
 
+from dermaflow.imaging.names import fold
 from dermaflow.training.samples import Sample
 
 SHARES = {"train": 0.7, "val": 0.2, "test": 0.1}
@@ -15,8 +16,14 @@ _SPELLINGS = {"train": r"train(ing)?", "val": r"val(id(ation)?)?|dev", "test": r
 
 def split_name(text: str) -> str | None:
     """The split that a cell or a folder's name stands for: "Validation", "train2017"."""
-    word = re.sub(r"([\s_-]?(set|data|images|\d+))?$", "", text.casefold())
+    word = re.sub(r"([\s_-]?(set|data|images|\d+))?$", "", fold(text).rstrip("."))
     return next((name for name, form in _SPELLINGS.items() if re.fullmatch(form, word)), None)
+
+
+def plain_id(text: str) -> str:
+    """The same for 12, for the 0012 that it was before Excel, and for the 12.0 of pandas."""
+    number = re.fullmatch(r"(\d+)(\.0)?", fold(text))
+    return (number[1].lstrip("0") or "0") if number else fold(text).upper()
 
 
 def group(samples: Sequence[Sample]) -> list[Sample]:
@@ -58,7 +65,7 @@ def complete(samples: Sequence[Sample]) -> list[Sample]:
 
 
 def of_collection(samples: Sequence[Sample], name: str) -> list[Sample]:
-    if members := [s for s in samples if (s.collection or "").casefold() == name.casefold()]:
+    if members := [s for s in samples if fold(s.collection or "") == fold(name)]:
         return members
     names = ", ".join(sorted({sample.collection for sample in samples if sample.collection}))
     raise ValueError(f"the data set has no collection {name!r}; it has {names or 'none'}")
@@ -83,9 +90,9 @@ def _deal(samples: Sequence[Sample], shares: dict[str, float]) -> dict[str, str]
 def _ties(sample: Sample) -> Iterator[str]:
     yield f"the same picture ({sample.digest})"
     if sample.patient:
-        yield f"patient {sample.patient.upper()}"
+        yield f"patient {plain_id(sample.patient)}"
     if sample.lesion:
-        yield f"lesion {sample.lesion.upper()}"
+        yield f"lesion {plain_id(sample.lesion)}"
     # Augmented copies keep their original's name: ISIC_0024306_flip.jpg, mole_jpg.rf.3f2a.jpg.
     if original := re.search(r"ISIC_\d{7}|.+(?=\.rf\.)", sample.path.name, re.IGNORECASE):
         yield f"picture {original[0].upper()}"

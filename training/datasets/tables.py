@@ -1,12 +1,15 @@
 """Label tables: our own, ISIC's of every year, HAM10000's, and `isic image download`'s."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path, PureWindowsPath
 
 from dermaflow.imaging.files import PICTURE_SUFFIXES
+from dermaflow.imaging.names import fold
 from dermaflow.imaging.tables import Table, read_table
 from dermaflow.training.datasets.diagnoses import any_class, known_class
+from dermaflow.training.datasets.splits import plain_id
 
 Facts = dict[str, str]
 
@@ -26,7 +29,7 @@ _BLANK = {"", "na", "n/a", "nan", "none", "null", "unknown", "-", "-1", "?"}
 
 def picture_key(name: str) -> str:
     """What a table's cell and a file's name have in common when they mean the same picture."""
-    path = PureWindowsPath(name.casefold())
+    path = PureWindowsPath(fold(name))
     stem = path.stem if path.suffix in PICTURE_SUFFIXES else path.name
     return stem.removesuffix("_downsampled")
 
@@ -61,7 +64,7 @@ def read_facts(paths: Iterable[Path]) -> dict[str, Facts]:
 def _conflict(fact: str, before: str, now: str) -> bool:
     if fact in ("collection", "skin_tone") or {before, now} & {"", "BENIGN", "MALIGNANT"}:
         return False
-    return before.casefold() != now.casefold()
+    return plain_id(before) != plain_id(now)
 
 
 def _first(row: dict[str, str], columns: Iterable[str]) -> str:
@@ -72,7 +75,7 @@ def _labels(table: Table) -> list[str | None]:
     """Each row's class: "" where it has none, and None throughout a table that gives no labels."""
     if column := next((name for name in _LABEL if name in table), None):
         for index, text in enumerate(table.texts(column)):
-            if text.isdigit():
+            if re.fullmatch(r"-?\d+([.,]\d+)?", text):
                 raise table.error(index, column, "is a number: write the diagnosis, such as MEL")
         return [any_class(text) or "" for text in table.texts(column)]
     if sum(bool(known_class(name)) for name in table.columns) > 1:

@@ -6,6 +6,8 @@ import timm
 import torch
 from torch import Tensor, nn
 
+from dermaflow.training.backbones import create_backbone
+
 BACKBONE = "mobilenetv3_small_100.lamb_in1k"
 
 
@@ -14,7 +16,7 @@ class Features(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        backbone = timm.create_model(BACKBONE, pretrained=True)
+        backbone = create_backbone(BACKBONE, pretrained=True)
         self.stem = nn.Sequential(
             backbone.get_submodule("conv_stem"), backbone.get_submodule("bn1")
         )

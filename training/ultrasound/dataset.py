@@ -8,7 +8,8 @@ from typing import TypeVar, cast
 import numpy as np
 import xxhash
 
-from dermaflow.imaging.files import PICTURE_SUFFIXES, find_files
+from dermaflow.imaging.files import PICTURE_SUFFIXES, find_files, suffix_of
+from dermaflow.imaging.names import fold, locate
 from dermaflow.imaging.tables import Table, read_table
 from dermaflow.imaging.ultrasound.bmode import RANGE_DB, to_bmode
 from dermaflow.imaging.ultrasound.echoes import Echoes, Grey, depth_step_mm, frequency_of
@@ -99,7 +100,7 @@ def _listed(table: Table) -> Iterator[Recording]:
     for index, (row, name, diagnosis) in enumerate(cells):
         if not (known := any_class(diagnosis)):
             continue
-        path = table.path.parent / PureWindowsPath(name).as_posix()
+        path = locate(table.path.parent / PureWindowsPath(name).as_posix())
         if not path.is_file():
             raise table.error(index, file, "is not a file; paths start from the table's folder")
         split = splits.split_name(row.get("split", ""))
@@ -112,7 +113,7 @@ def _listed(table: Table) -> Iterator[Recording]:
             patient=row.get("patient_id") or row.get("patient"),
             split=split,
             digest=_digest(path),
-            tissue=row.get("tissue", "").casefold() or None,
+            tissue=fold(row.get("tissue", "")).rstrip(".") or None,
             simulated=row.get("simulated", "").casefold() not in ("", "0", "no", "n", "false"),
         )
 
@@ -121,7 +122,7 @@ def _in_folders(root: Path, files: list[Path]) -> Iterator[Recording]:
     sessions = [file for file in files if file.suffix.lower() == ".h5" and is_session(file)]
     later_parts = {part for first in sessions for part in [*find_parts(first).values()][1:]}
     for path in files:
-        if path.suffix.lower() not in SCAN_SUFFIXES | PICTURE_SUFFIXES or is_companion(path):
+        if suffix_of(path) not in SCAN_SUFFIXES | PICTURE_SUFFIXES or is_companion(path):
             continue
         folders = path.relative_to(root).parts[:-1]
         names = [name for name in folders if not splits.split_name(name)]

@@ -38,13 +38,13 @@ def _write_gram(path: Path) -> None:
 
 
 def _write_dino(path: Path) -> None:
-    import timm
     import torch
 
+    from dermaflow.training.backbones import create_backbone
     from dermaflow.training.export import write_network
     from dermaflow.training.networks import normalise
 
-    body: Any = timm.create_model(BACKBONE, pretrained=True, img_size=DINO_SIDE)
+    body: Any = create_backbone(BACKBONE, pretrained=True, img_size=DINO_SIDE)
     body.blocks = body.blocks[:BLOCKS]
 
     class Encoder(torch.nn.Module):

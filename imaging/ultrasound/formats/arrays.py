@@ -1,7 +1,7 @@
 """Frames kept as arrays, in NumPy, MATLAB and HDF5 files."""
 
 import math
-import zipfile
+import struct
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,10 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from dermaflow.imaging.bounded import check_unpacked, inflate
+from dermaflow.imaging.npz import MAX_BYTES, read_npz
 from dermaflow.imaging.ultrasound.echoes import MIN_SIDE, Echoes, Signal, check_size, identify
 from dermaflow.imaging.ultrasound.formats.binary import as_complex
 
-MAX_LOADED_BYTES = 10**9
+MATLAB_HEADER_BYTES, MATLAB_COMPRESSED = 128, 15
 FACTS = ("sample_mm", "line_mm", "sampling_mhz", "frequency_mhz")
 HERTZ_NAMES = {"fs": "sampling_mhz", "fc": "frequency_mhz", "f0": "frequency_mhz"}
 
@@ -22,6 +24,17 @@ def read(
     path: Path, variable: str | None = None, axes: str | None = None, signal: Signal | None = None
 ) -> Iterator[Echoes]:
     """`axes` names the array's axes in order, such as "frame,line,sample"."""
+    try:
+        yield from _frames(path, variable, axes, signal)
+    except (ValueError, OSError):
+        raise
+    except Exception as error:  # NumPy and h5py answer damage with exceptions of many kinds.
+        raise ValueError(f"the file is damaged: {error}") from error
+
+
+def _frames(
+    path: Path, variable: str | None, axes: str | None, signal: Signal | None
+) -> Iterator[Echoes]:
     with _open(path) as (contents, reverse):
         array = _choose(contents, variable)
         facts = _facts({**contents, **getattr(array, "attrs", {})})
@@ -30,9 +43,11 @@ def read(
         if names and len(names) != array.ndim:
             raise ValueError(f"`axes` is {axes}, but the array has {array.ndim} axes")
         frame_axis = _frame_axis(array.shape, names)
-        check_size(*(size for axis, size in enumerate(array.shape) if axis != frame_axis))
+        frames = 1 if frame_axis is None else array.shape[frame_axis]
+        height, width = (size for axis, size in enumerate(array.shape) if axis != frame_axis)
+        check_size(height, width, frames=frames)
         sideways = names.index("line") < names.index("sample") if names else None
-        for number in range(1 if frame_axis is None else array.shape[frame_axis]):
+        for number in range(frames):
             image = _frame(array, frame_axis, number)
             if sideways is None:
                 signal, turned = identify(image.T if reverse else image, signal)
@@ -47,45 +62,58 @@ def read(
 def _open(path: Path) -> Iterator[tuple[Mapping[str, Any], bool]]:
     """The file's arrays and attributes by name, and whether their axes are stored in reverse."""
     suffix = path.suffix.lower()
-    if suffix == ".npz" and zipfile.is_zipfile(path):
-        with zipfile.ZipFile(path) as archive:
-            _check_fits(sum(member.file_size for member in archive.infolist()))
-    if suffix in (".npy", ".npz"):
-        contents: dict[str, Any]
+    if suffix == ".npz":
+        yield read_npz(path), False
+        return
+    if suffix == ".npy":
         try:
-            if suffix == ".npy":
-                contents = {"array": np.lib.format.open_memmap(path, mode="r")}
-            else:
-                with path.open("rb") as file:
-                    contents = dict(np.lib.npyio.NpzFile(file))
-        except (ValueError, EOFError, zipfile.BadZipFile) as error:
+            array = np.lib.format.open_memmap(path, mode="r")
+        except ValueError as error:
             raise ValueError(f"not a NumPy array of numbers, or truncated: {error}") from error
-        yield contents, False
+        yield {"array": array}, False
         return
 
     import h5py
 
     if suffix == ".mat" and not h5py.is_hdf5(path):
-        _check_fits(path.stat().st_size)
         yield _load_matlab(path), False
         return
     with h5py.File(path, "r") as hdf:
         found: dict[str, Any] = dict(hdf.attrs)
         hdf.visititems(lambda name, item: found.update({name: item}))
-        yield found, suffix == ".mat"
+        yield {name: item for name, item in found.items() if _is_safe(item)}, suffix == ".mat"
 
 
-def _check_fits(size: int) -> None:
-    if size > MAX_LOADED_BYTES:
-        raise ValueError(
-            f"this format cannot be streamed, and {size / 1e9:.1f} GB is over the limit of "
-            f"{MAX_LOADED_BYTES / 1e9:g} GB: save it as .npy, HDF5 or MATLAB -v7.3"
-        )
+def _is_safe(item: Any) -> bool:
+    """An HDF5 dataset can point into any other file, and a chunk is unpacked whole."""
+    if getattr(item, "is_virtual", False) or getattr(item, "external", None):
+        return False
+    chunks = getattr(item, "chunks", None)
+    if chunks and math.prod(chunks) * item.dtype.itemsize > MAX_BYTES:
+        raise ValueError(f"the chunks of {item.name} are over the limit of {MAX_BYTES / 1e6:g} MB")
+    return True
+
+
+def _matlab_unpacked(path: Path) -> Iterator[bytes]:
+    """The content of a version 5 or 7 file's compressed variables."""
+    with path.open("rb") as file:
+        order = {b"IM": "<", b"MI": ">"}.get(file.read(MATLAB_HEADER_BYTES)[-2:])
+        while order and len(tag := file.read(8)) == 8:
+            kind, size = struct.unpack(f"{order}2I", tag)
+            end = file.tell() + size
+            if kind == MATLAB_COMPRESSED:
+                yield from inflate(file)
+            elif not kind:
+                return
+            file.seek(end)
 
 
 def _load_matlab(path: Path) -> dict[str, Any]:
     from scipy.io import loadmat
 
+    if path.stat().st_size > MAX_BYTES:
+        raise ValueError(f"it is over the limit of {MAX_BYTES / 1e6:g} MB: save it with -v7.3")
+    check_unpacked(_matlab_unpacked(path), MAX_BYTES)
     try:
         contents: dict[str, Any] = loadmat(path, simplify_cells=True)
     except Exception as error:  # SciPy answers damage with exceptions of many kinds.
@@ -111,7 +139,6 @@ def _could_be_frames(item: Any) -> bool:
     shape = getattr(item, "shape", None) or ()
     return (
         len(shape) in (2, 3)
-        and not getattr(item, "external", None)  # HDF5 can point into any other file.
         and sorted(shape)[-2] >= MIN_SIDE
         and (item.dtype.kind in "iufc" or item.dtype.names == ("real", "imag"))
     )

@@ -4,12 +4,15 @@ import re
 import struct
 import tarfile
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from dermaflow.imaging.bounded import read_whole
+from dermaflow.imaging.names import fold, locate
 from dermaflow.imaging.ultrasound.echoes import Echoes, Signal, check_size
 from dermaflow.imaging.ultrasound.formats import lzop
 from dermaflow.imaging.ultrasound.formats.binary import (
@@ -25,7 +28,8 @@ HEADER = struct.Struct("<4x4I")
 TIME_BYTES = 8
 SIGNALS: dict[int, Signal] = {1: "brightness", 2: "rf", 4: "iq"}
 """By bytes per sample. The scanner's "envelope" is already log-compressed."""
-MAX_SIDECAR_BYTES = 2**22
+MAX_SIDECAR_BYTES = 4_000_000
+MAX_MEMBERS = 10_000
 RAW_NAME = re.compile(r"(.*?)\.raw(\.lzo)?$", re.IGNORECASE)
 
 
@@ -35,17 +39,19 @@ class DopplerError(ValueError):
 
 
 def read(path: Path) -> Iterator[Echoes]:
-    sidecar = path.with_name(sidecar_name(path.name))
+    sidecar = locate(path.with_name(sidecar_name(path.name)))
     with path.open("rb") as file:
-        text = sidecar.read_text("latin-1") if sidecar.is_file() else ""
+        text = read_whole(sidecar, MAX_SIDECAR_BYTES).decode("latin-1") if sidecar.is_file() else ""
         yield from _frames(file, path.name, path.stat().st_size, text)
 
 
 def read_tar(path: Path) -> Iterator[Echoes]:
     """An archive may hold one capture in several forms. The richest is read: RF, IQ, envelope."""
     try:
-        with tarfile.open(path) as archive:
-            members = {member.name: member for member in archive if member.isfile()}
+        with tarfile.open(path, "r:") as archive:
+            if len(listed := list(islice(archive, MAX_MEMBERS + 1))) > MAX_MEMBERS:
+                raise ValueError(f"the archive holds more than the limit of {MAX_MEMBERS:,} files")
+            members = {fold(member.name): member for member in listed if member.isfile()}
             captures: dict[str, list[str]] = {}
             for name in sorted(members, key=lambda name: ("_rf." not in name, "_iq." not in name)):
                 if RAW_NAME.match(name) and not Path(name).name.startswith("."):
@@ -54,7 +60,7 @@ def read_tar(path: Path) -> Iterator[Echoes]:
                 raise ValueError("the archive holds no Clarius .raw or .raw.lzo file")
             for _, forms in sorted(captures.items()):
                 yield from _first_readable(archive, members, forms)
-    except (tarfile.TarError, EOFError) as error:
+    except (tarfile.TarError, EOFError, OverflowError, RecursionError) as error:
         raise ValueError(f"the archive is truncated or damaged: {error}") from error
 
 
@@ -82,11 +88,11 @@ def _frames(file: Stream, name: str, length: int, sidecar: str) -> Iterator[Echo
         raise ValueError(
             "not a Clarius file; for raw binary, describe the layout with `samples` and `lines`"
         )
-    check_size(samples, lines)
+    check_size(samples, lines, frames=frames)
     if not packed:
         needed = HEADER.size + frames * (TIME_BYTES + lines * samples * width)
         check_length(length, needed, f"{frames} frames of {samples} x {lines}")
-    stated = re.search(r"samples per line: *(\d+), *number of lines: *(\d+)", sidecar)
+    stated = re.search(r"samples per line: *(\d{1,9}), *number of lines: *(\d{1,9})", sidecar)
     if stated and (int(stated[1]), int(stated[2])) != (samples, lines):
         raise ValueError(
             f"the sidecar describes {stated[1]} x {stated[2]}, and the file {samples} x {lines}"

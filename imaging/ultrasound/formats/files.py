@@ -6,7 +6,8 @@ from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
-from dermaflow.imaging.files import PICTURE_SUFFIXES
+from dermaflow.imaging.files import PICTURE_SUFFIXES, suffix_of
+from dermaflow.imaging.names import fold, locate
 from dermaflow.imaging.ultrasound.echoes import Echoes, Signal
 from dermaflow.imaging.ultrasound.formats import arrays, clarius, metaimage, raw, ultrasonix
 
@@ -28,7 +29,7 @@ def read_echoes(
 ) -> Iterator[Echoes]:
     """Reads a frame at a time. Raises ValueError or OSError, naming the cause."""
     suffix = path.suffix.lower()
-    if path.stat().st_size == 0:
+    if path.stat().st_size == 0:  # As are a pipe and a device.
         raise ValueError("the file is empty")
     if suffix in METAIMAGE:
         return metaimage.read(path, signal)
@@ -53,41 +54,37 @@ def read_echoes(
 
 
 def is_dicom(path: Path) -> bool:
-    """Scanners often write DICOM files with no suffix, or with their UID as the name."""
-    if not re.fullmatch(r"\.?\d*", path.suffix):
-        return path.suffix.lower() in (".dcm", ".dicom")
-    with suppress(OSError), path.open("rb") as file:
-        return file.read(132)[128:] == b"DICM"
-    return False
+    return suffix_of(path) in (".dcm", ".dicom")
 
 
 def is_companion(path: Path) -> bool:
     """Whether the file is read along with another: a Clarius sidecar, or the data of an .mhd."""
     suffix = path.suffix.lower()
     if suffix in (".raw", ".zraw"):
-        return path.name in _data_files(path.parent, path.parent.stat().st_mtime_ns)
+        return fold(path.name) in _data_files(path.parent, path.parent.stat().st_mtime_ns)
     return bool(CLARIUS_SIDECAR.fullmatch(path.name)) or (
-        suffix == ".yml" and path.with_suffix(".raw").exists()
+        suffix == ".yml" and locate(path.with_suffix(".raw")).exists()
     )
 
 
 def parts(path: Path) -> list[Path]:
     """The file, and the companion that is read with it, whether or not that exists."""
     suffix = path.suffix.lower()
-    if suffix == ".mhd" and (name := _data_file(path)):
-        return [path, path.parent / name]
+    if suffix == ".mhd" and (beside := _data_file(path)):
+        return [path, beside]
     if suffix in CLARIUS:
-        return [path, path.with_name(clarius.sidecar_name(path.name))]
+        return [path, locate(path.with_name(clarius.sidecar_name(path.name)))]
     return [path]
 
 
 @lru_cache(maxsize=8)
 def _data_files(folder: Path, modified_ns: int) -> set[str]:
     """A header that is still being written is taken to name the .raw of its own name."""
-    return {_data_file(header) or f"{header.stem}.raw" for header in folder.glob("*.[mM][hH][dD]")}
+    headers = filter(Path.is_file, folder.glob("*.[mM][hH][dD]"))
+    return {fold((_data_file(header) or header.with_suffix(".raw")).name) for header in headers}
 
 
-def _data_file(header: Path) -> str | None:
+def _data_file(header: Path) -> Path | None:
     with suppress(ValueError, OSError), header.open("rb") as file:
-        return metaimage.read_header(file)["ElementDataFile"]
+        return metaimage.data_file(header, metaimage.read_header(file))
     return None

@@ -52,6 +52,8 @@ def decode_image(
         raise ValueError("the OpenIGTLink message is too short for an image")
     channels, scalar, endian, width, height, frames, *rest = IMAGE_HEADER.unpack_from(body, start)
     check_size(width, height)
+    if not frames:
+        raise ValueError("the OpenIGTLink message holds no frames")
     if scalar not in SCALAR_TYPES or channels not in (1, 3):
         raise ValueError(f"cannot read {channels} channels of OpenIGTLink scalar type {scalar}")
     if rest[12:] != [0, 0, 0, width, height, frames]:

@@ -8,7 +8,8 @@ from lzallright import LZOCompressor, LZOError
 from dermaflow.imaging.ultrasound.formats.binary import Stream, read_exactly
 
 MAGIC = b"\x89LZO\x00\r\n\x1a\n"
-MAX_BLOCK_BYTES = 2**26
+MAX_BLOCK_BYTES = 2**20
+"""lzop writes 256 KiB. A forged block can unpack to 255 times this before it is found out."""
 PLAIN_CHECKSUMS = {0x1: zlib.adler32, 0x100: zlib.crc32}
 PACKED_CHECKSUMS = (0x2, 0x200)
 EXTRA_FIELD, FILTER = 0x40, 0x800

@@ -20,10 +20,8 @@ def read_picture(path: Path) -> Iterator[Echoes]:
 
 
 def is_ultrasound_dicom(path: Path) -> bool:
-    import pydicom
-
     try:
-        return bool(pydicom.dcmread(path, specific_tags=["Modality"]).get("Modality") == "US")
+        return bool(_header(path).get("Modality") == "US")
     except Exception:  # Whichever reader gets the file will say what is wrong with it.
         return False
 
@@ -37,15 +35,21 @@ def read_dicom(path: Path) -> Iterator[Echoes]:
         raise ValueError(f"the DICOM file is truncated or cannot be decoded: {error}") from error
 
 
+def _header(path: Path) -> Any:
+    from dermaflow.imaging.dicom import read_dicom_file
+
+    with path.open("rb") as file:
+        return read_dicom_file(file, stop_before_pixels=True)
+
+
 def _dicom_frames(path: Path) -> Iterator[Echoes]:
-    import pydicom
     from pydicom.pixels.processing import apply_color_lut
     from pydicom.pixels.utils import get_expected_length, iter_pixels
 
-    header = pydicom.dcmread(path, stop_before_pixels=True)
+    header = _header(path)
     if header.get("Modality") != "US":
         raise ValueError(f"the DICOM modality is {header.get('Modality')}, not ultrasound (US)")
-    check_size(header.Rows, header.Columns)
+    check_size(header.Rows, header.Columns, frames=int(header.get("NumberOfFrames") or 1))
     syntax = header.file_meta.TransferSyntaxUID
     if not syntax.is_compressed and path.stat().st_size < get_expected_length(header):
         raise ValueError("the file is truncated: it is shorter than its pixels")

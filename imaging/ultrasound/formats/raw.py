@@ -94,6 +94,7 @@ def read(path: Path, layout: Layout) -> Iterator[Echoes]:
             f"the file is truncated or the layout is wrong: {length:,} bytes are not a header of "
             f"{layout.header_bytes:,} and whole frames of {layout.frame_bytes:,}"
         )
+    check_size(layout.samples, layout.lines, frames=frames)
     with path.open("rb") as file:
         file.seek(layout.header_bytes)
         for number in range(frames):

@@ -25,7 +25,7 @@ def read(path: Path) -> Iterator[Echoes]:
                 f"not Ultrasonix RF: the header says type {kind}, {bits} bits and {frames} frames, "
                 f"where RF is type {RF} with 16 bits"
             )
-        check_size(samples, lines)
+        check_size(samples, lines, frames=frames)
         # Software before version 6 tags each frame, and only the file's length tells.
         length = path.stat().st_size
         plain = HEADER.size + frames * lines * samples * 2
