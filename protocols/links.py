@@ -36,13 +36,16 @@ class Tally(ctypes.Structure):
     sent: int
     shed: int
     depth: int
-    last_essential: int
-    """The number of the newest message that must not be dropped."""
-    # Written by the reader.
-    position: int
+    last_mortal: int
+    """The newest message that must not be dropped, and yet would die with its sender."""
+    # Written by the reader. Each step is one write, so a kill cannot leave them at odds.
     received: int
+    missed: int
+    in_hand: int
+    """The number of the message that was begun last."""
     attempts: int
-    """How often the message at `position` has been begun, or 0 once it is done with."""
+    """How often that one has been begun."""
+    reader_pid: int
     # Written by the supervisor too, when it gives up on a node.
     reader_gone: int
     sender_gone: int
@@ -50,11 +53,16 @@ class Tally(ctypes.Structure):
     _fields_ = tuple((name, ctypes.c_int64) for name in __annotations__)
 
     @property
+    def position(self) -> int:
+        """The number of the last message that the reader is done with."""
+        return self.received + self.missed
+
+    @property
     def dropped(self) -> int:
         if self.reader_gone:
             return self.sent - self.received
         # The reader learns of the sender's drops late, and alone knows what a dead sender lost.
-        return max(self.shed, self.position - self.received)
+        return max(self.shed, self.missed)
 
 
 class Outlet:
@@ -65,7 +73,7 @@ class Outlet:
         self._router = router
         self._reader = b""
         self._delivery = delivery
-        self._tally = tally
+        self.tally = tally
         self._waiting: deque[Parcel] = deque()
         self._in_flight: deque[Parcel] = deque()
         self._queued_bytes = 0
@@ -73,7 +81,7 @@ class Outlet:
 
     @property
     def ready(self) -> bool:
-        return bool(self._reader or self._tally.reader_gone)
+        return bool(self._reader or self.tally.reader_gone)
 
     @property
     def backed_up(self) -> bool:
@@ -82,7 +90,7 @@ class Outlet:
 
     @property
     def finished(self) -> bool:
-        return bool(self._tally.reader_gone)
+        return bool(self.tally.reader_gone)
 
     @property
     def idle(self) -> bool:
@@ -96,33 +104,31 @@ class Outlet:
 
     def offer(self, parcel: Parcel) -> None:
         """Sends, queues or drops the parcel. It never waits."""
-        self._tally.sent = parcel.seq
+        self.tally.sent = max(self.tally.sent, parcel.seq)
         if self.finished:
             return
-        if parcel.essential and not parcel.mark:
-            self._tally.last_essential = parcel.seq
         if self._delivery == "latest" and not parcel.essential:
             droppable = [waiting for waiting in self._waiting if not waiting.essential]
             if len(droppable) >= self._keep:
                 self._waiting.remove(droppable[0])
                 self._queued_bytes -= droppable[0].size
-                self._tally.shed += 1
+                self.tally.shed += 1
         full = self._queued_bytes and self._queued_bytes + parcel.size > BUFFER_BYTES
         if self._delivery == "buffered" and full and not parcel.essential:
-            self._tally.shed += 1
+            self.tally.shed += 1
             return
         self._waiting.append(parcel)
         self._queued_bytes += parcel.size
         self._flush()
 
     def hear(self, reader: bytes, reply: bytes) -> None:
-        if reply:
+        if reply.isdigit():
             acknowledged = int(reply)
             while self._in_flight and self._is_settled(self._in_flight[0], acknowledged):
                 size = self._in_flight.popleft().size
                 self._queued_bytes -= size
                 self._flying_bytes -= size
-        else:
+        elif not reply and self._is_current(reader):
             self._reader = reader
             self._waiting.extendleft(reversed(self._in_flight))
             self._in_flight.clear()
@@ -133,7 +139,12 @@ class Outlet:
         """Frees what is queued for a reader that is gone."""
         self._waiting.clear()
         self._in_flight.clear()
-        self._queued_bytes = self._flying_bytes = self._tally.depth = 0
+        self._queued_bytes = self._flying_bytes = self.tally.depth = 0
+
+    def _is_current(self, reader: bytes) -> bool:
+        # A busy sender may hear a dead reader's announcement after its successor's.
+        pid = self.tally.reader_pid
+        return not pid or reader.endswith(b"#%d" % pid)
 
     @staticmethod
     def _is_settled(parcel: Parcel, acknowledged: int) -> bool:
@@ -153,7 +164,7 @@ class Outlet:
             if parcel.mark != "step":
                 self._in_flight.append(parcel)
                 self._flying_bytes += parcel.size
-        self._tally.depth = len(self._waiting) + len(self._in_flight)
+        self.tally.depth = len(self._waiting) + len(self._in_flight)
 
 
 class Inlet:
@@ -163,7 +174,8 @@ class Inlet:
         self.tally = tally
         self.arrived: deque[tuple[Header, list[bytes]]] = deque()
         self.socket = new_dealer(context)
-        self.socket.routing_id = b"%b#%d" % (name, os.getpid())
+        tally.reader_pid = os.getpid()
+        self.socket.routing_id = b"%b#%d" % (name, tally.reader_pid)
         self.socket.probe_router = 1
 
     def receive(self) -> None:

@@ -58,6 +58,15 @@ class Event(Record):
         """`count` messages of `stream` are missing from a session at this point."""
         return cls(time_ns=time_ns, node=node, kind="gap", facts={"stream": stream, "count": count})
 
+    @classmethod
+    def restart(cls, time_ns: int, node: str, text: str, status: int) -> Self:
+        """`node` has died with that exit status, and is being started again."""
+        return cls(time_ns=time_ns, node=node, kind="warning", text=text, facts={"died": status})
+
+    @property
+    def is_restart(self) -> bool:
+        return self.kind == "warning" and "died" in self.facts
+
 
 class Message(Record):
     """Anything that crosses a link. The class name is its name on the wire and in sessions."""

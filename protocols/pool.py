@@ -11,9 +11,11 @@ downstream: a scan of a row in order cannot miss a hold that is changing hands.
 
 import math
 import mmap
+import os
 import shutil
 import time
 from collections import Counter, deque
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +27,10 @@ MOST_HELD = 24
 """Other nodes' slots that one node may hold. Past that it gets copies, and starves nobody."""
 SPARE_BYTES = 4 << 20
 """Shared memory that slots leave for everything else."""
+
+
+def has_room(folder: Path, size: int) -> bool:
+    return shutil.disk_usage(folder).free >= size + SPARE_BYTES
 
 
 def map_file(path: Path, *, writable: bool = True) -> mmap.mmap:
@@ -85,6 +91,7 @@ class Pool:
         self._mapped: dict[int, NDArray[np.uint8]] = {}
         self._leases: Counter[int] = Counter()
         self._ended: deque[int] = deque()
+        self._used: set[int] = set()
         self.life: int = self._holds.lives[node]
 
     def borrow(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
@@ -131,6 +138,17 @@ class Pool:
                 del self._leases[slot]
                 self._holds.cells[slot * self._holds.nodes + self._node] = 0
 
+    def trim(self) -> None:
+        """Gives back the memory and descriptor of each slot not used since the last call."""
+        for slot in self._mapped.keys() - self._used:
+            del self._mapped[slot]
+        for slot in self._own:
+            # Others may keep their maps: the file is as long again before they are sent a handle.
+            if slot not in self._used and self._holds.is_free(slot):
+                with suppress(FileNotFoundError):
+                    os.truncate(self._path(slot), 0)
+        self._used.clear()
+
     def _reserve(self, size: int) -> int | None:
         """The first free slot that is large enough, which is the likeliest to be in cache."""
         too_small = None
@@ -144,7 +162,7 @@ class Pool:
         return too_small if too_small is not None and self._grow(too_small, size) else None
 
     def _grow(self, slot: int, size: int) -> bool:
-        if shutil.disk_usage(self._folder).free < size + SPARE_BYTES:
+        if not has_room(self._folder, size):
             return False
         try:
             # Writing reserves the pages now. Left sparse, they would be a SIGBUS on first use.
@@ -170,6 +188,7 @@ class Pool:
         self, slot: int, offset: int, shape: tuple[int, ...], dtype: np.dtype[Any], writable: bool
     ) -> NDArray[Any]:
         self._leases[slot] += 1
+        self._used.add(slot)
         self._holds.cells[slot * self._holds.nodes + self._node] = 1
         memory = self._mapped[slot]
         data = (_address(memory) + offset, not writable)

@@ -1,6 +1,7 @@
 """Counters in shared memory: what each process does, for the supervisor to see at no cost to it."""
 
 import ctypes
+import time
 from bisect import bisect_left
 from pathlib import Path
 from typing import Self, get_args
@@ -33,10 +34,12 @@ class Vitals(ctypes.Structure):
     """One node's counters, which last through its restarts."""
 
     _fields_ = (
+        ("pid", ctypes.c_int64),  # 0 while it has no process, or one that is on its way out.
         ("ready", ctypes.c_int64),
         ("finished", ctypes.c_int64),
         ("relieved", ctypes.c_int64),  # Set by the supervisor: make way for a replacement.
         ("troubled", ctypes.c_int64),
+        ("waiting", ctypes.c_int64),  # Whether it is asleep until there is work.
         ("heartbeats", ctypes.c_int64),
         ("handled", ctypes.c_int64),  # Messages taken in or, by a source, sent.
         ("errors", ctypes.c_int64),  # Failures that began at this node.
@@ -48,6 +51,11 @@ class Vitals(ctypes.Structure):
         ("processing", Histogram),
         ("latency", Histogram),
     )
+
+    def count(self, began: float) -> None:
+        """One more message, begun at that reading of `perf_counter`."""
+        self.handled += 1
+        self.processing.observe(time.perf_counter() - began)
 
 
 class Board:

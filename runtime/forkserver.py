@@ -8,6 +8,9 @@ import atexit
 import multiprocessing
 import os
 import signal
+import threading
+import time
+from contextlib import suppress
 from functools import cache
 from multiprocessing import forkserver, resource_tracker
 
@@ -31,6 +34,20 @@ def start_server() -> None:
     for number, handler in handlers.items():
         signal.signal(number, handler)
     atexit.register(_stop_server)
+    threading.Thread(target=_keep_awake, name="fork server", daemon=True).start()
+
+
+def _keep_awake() -> None:
+    """Suspended, either helper would hold up the supervisor. Killed, each is started again."""
+    while True:
+        time.sleep(0.25)
+        for pid in (
+            forkserver._forkserver._forkserver_pid,  # type: ignore[attr-defined]
+            resource_tracker._resource_tracker._pid,  # type: ignore[attr-defined]
+        ):
+            with suppress(ProcessLookupError):
+                if pid:
+                    os.kill(pid, signal.SIGCONT)
 
 
 def _stop_server() -> None:

@@ -1,12 +1,10 @@
 """What a node's author writes against."""
 
-import ctypes
-import json
 import logging
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Protocol, TypeVar
 
@@ -17,6 +15,8 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue
 from dermaflow.protocols import Command, Failure, Message, Origin, Record
 from dermaflow.protocols.links import Socket
 from dermaflow.runtime.ports import Input, Join, Output, Port
+from dermaflow.runtime.run import Run as Run
+from dermaflow.runtime.run import write_whole
 
 P = TypeVar("P", bound=Port)
 R = TypeVar("R", bound=Record)
@@ -46,43 +46,6 @@ class SettingError(ValueError):
         super().__init__(f"{key}: {problem}")
         self.key = key
         self.problem = problem
-
-
-@dataclass(frozen=True)
-class Run:
-    """What all the nodes of one run share."""
-
-    out: Path
-    """The folder for results."""
-    live: bool = True
-    """False under `replay` and `analyze`, where nothing is dropped and the order is fixed."""
-    graph: dict[str, Any] = field(default_factory=dict)
-    folder: Path | None = None
-    """The run's private folder, which is gone when the run ends."""
-    epoch_ns: int = field(default_factory=lambda: time.time_ns() - time.monotonic_ns())
-    shift_ns: ctypes.c_int64 = field(default_factory=ctypes.c_int64)
-    """Shared by a host's nodes: what brings its clock into line with the first host's."""
-
-    @property
-    def journal(self) -> Path | None:
-        return self.folder and self.folder / "journal"
-
-    def set_graph(self, graph: dict[str, Any]) -> None:
-        if self.folder:
-            _write_whole(self.folder / "graph", json.dumps(graph))
-
-    def graph_now(self) -> dict[str, Any]:
-        """`graph`, with any swaps that have been made since the start."""
-        if self.folder and (swapped := self.folder / "graph").exists():
-            return dict(json.loads(swapped.read_text()))
-        return self.graph
-
-    def now_ns(self) -> int:
-        """Wall-clock time that keeps its pace when the system clock is set."""
-        return self.own_ns() + self.shift_ns.value
-
-    def own_ns(self) -> int:
-        return self.epoch_ns + time.monotonic_ns()
 
 
 @dataclass(frozen=True)
@@ -144,6 +107,11 @@ class Node:
     """
     runs_code: ClassVar[bool] = False
     """True if its settings name code to run, which a graph stored in a session may not do."""
+    tries: ClassVar[int] = 1
+    """How often a message is begun if the process dies with it in hand.
+
+    A capture or command gets at least two.
+    """
 
     def __init__(self, config: Settings, host: Host) -> None:
         self.config = config
@@ -203,7 +171,7 @@ class Node:
     def remember(self, state: Record) -> None:
         """Keeps a small state, without arrays, for `recall` after a restart in the same run."""
         if folder := self.host.run.folder:
-            _write_whole(folder / f"memory-{self.host.name}.json", state.model_dump_json())
+            write_whole(folder / f"memory-{self.host.name}.json", state.model_dump_json())
 
     def recall(self, kind: type[R]) -> R | None:
         folder = self.host.run.folder
@@ -246,13 +214,6 @@ class Node:
     def ports(cls, kind: type[P]) -> dict[str, P]:
         members = {name: port for base in cls.__mro__[::-1] for name, port in vars(base).items()}
         return {port.name: port for port in members.values() if isinstance(port, kind)}
-
-
-def _write_whole(path: Path, text: str) -> None:
-    """A reader, or the writer's successor after a kill, finds the old text or the new."""
-    nascent = path.with_suffix(".nascent")
-    nascent.write_text(text, encoding="utf-8")
-    nascent.replace(path)
 
 
 def printable(path: Path | str) -> str:

@@ -1,41 +1,37 @@
 """The process around a worker: what it may use, and how it ends."""
 
 import logging
-import multiprocessing
 import os
-import shutil
+import signal
 import sys
-import threading
-import time
+import warnings
+from contextlib import suppress
 from dataclasses import replace
-from multiprocessing.process import BaseProcess
 from typing import NoReturn
 
 from threadpoolctl import threadpool_limits
 
 from dermaflow.protocols.messages import Event
 from dermaflow.runtime.board import Board
-from dermaflow.runtime.forkserver import THREAD_VARIABLES, start_server
+from dermaflow.runtime.child import Child
+from dermaflow.runtime.forkserver import STOP_SIGNALS, THREAD_VARIABLES
 from dermaflow.runtime.harness import Harness
 from dermaflow.runtime.journal import Journal, JournalHandler
 from dermaflow.runtime.node import SettingError
+from dermaflow.runtime.orphans import Orphanage
 from dermaflow.runtime.worker import Plan, Relieved, Worker
 
 BAD_SETTING, RELIEVED = 2, 3
-ORPHAN_GRACE_S = 2.0
 
 
-def launch(plan: Plan, *, rehearsal: bool = False) -> BaseProcess:
+def launch(plan: Plan, *, rehearsal: bool = False) -> Child:
     """A `rehearsal` only starts and stops the node, with no links, to see that it can."""
-    start_server()
-    process = multiprocessing.get_context("forkserver").Process(
-        target=_main, args=[plan, rehearsal]
-    )
-    process.start()
-    return process
+    return Child(_main, plan, rehearsal)
 
 
 def _main(plan: Plan, rehearsal: bool) -> NoReturn:
+    for number in STOP_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)  # A server that was started again is not deaf.
     os.umask(0o077)  # Whatever a node writes may be patient data.
     os.environ.update(dict.fromkeys(THREAD_VARIABLES, str(plan.threads)))
     if plan.threads > 1:
@@ -49,7 +45,11 @@ def _main(plan: Plan, rehearsal: bool) -> NoReturn:
     )
     logging.getLogger("dermaflow").setLevel(logging.INFO)
     logging.captureWarnings(True)
-    threading.Thread(target=_die_with_supervisor, args=[plan, board], daemon=True).start()
+    # It quotes the values that it dislikes, and they may be a patient's.
+    warnings.filterwarnings("ignore", module="pydicom")
+    logging.getLogger("pydicom").disabled = True
+    orphanage = Orphanage(board, topology.folder)
+    orphanage.start()
     status = 1
     try:
         if rehearsal:
@@ -71,7 +71,13 @@ def _main(plan: Plan, rehearsal: bool) -> NoReturn:
     except Exception:
         logging.exception("crashed")
     finally:
-        _exit(plan, status)
+        with suppress(OSError):
+            sys.stdout.flush()
+        if not rehearsal:
+            board.vitals[topology.nodes.index(plan.name)].pid = 0
+        orphanage.wait_if_orphaned()
+        # A thread that is stuck in a driver must not keep the process alive.
+        os._exit(status)
 
 
 def _rehearse(plan: Plan) -> None:
@@ -79,21 +85,3 @@ def _rehearse(plan: Plan) -> None:
     harness.name, harness.restarts = plan.name, 1
     with harness:
         pass
-
-
-def _die_with_supervisor(plan: Plan, board: Board) -> None:
-    """If the supervisor is killed, the graph gets a moment to drain, and no more."""
-    if supervisor := multiprocessing.parent_process():
-        supervisor.join()
-        board.stop()
-        time.sleep(ORPHAN_GRACE_S)
-        _exit(plan, 1)
-
-
-def _exit(plan: Plan, status: int) -> NoReturn:
-    supervisor = multiprocessing.parent_process()
-    if supervisor and not supervisor.is_alive():
-        shutil.rmtree(plan.topology.folder, ignore_errors=True)
-    sys.stdout.flush()
-    # A thread that is stuck in a driver must not keep the process alive.
-    os._exit(status)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-PREFIX = "dermaflow-"
+PREFIX, SUFFIX = "dermaflow-", ".shm"
 MOST_BASE_BYTES = 65
 
 
@@ -24,12 +24,17 @@ def run_folder() -> Iterator[Path]:
     base = base_folder()
     if len(os.fsencode(base)) > MOST_BASE_BYTES:
         raise ValueError(f"{base} is too long for a socket's path: set a shorter DERMAFLOW_RUN_DIR")
-    for abandoned in base.glob(f"{PREFIX}*/board"):
-        with suppress(OSError), _locked(abandoned.parent):
-            shutil.rmtree(abandoned.parent)
+    for abandoned in base.glob(f"{PREFIX}*{SUFFIX}"):
+        with suppress(OSError), _locked(abandoned):
+            shutil.rmtree(abandoned)
     with ExitStack() as stack:
-        folder = Path(tempfile.mkdtemp(prefix=PREFIX, dir=base))
-        stack.enter_context(_locked(folder))
+        while True:
+            folder = Path(tempfile.mkdtemp(SUFFIX, PREFIX, base))
+            # A graph that starts at the same moment may sweep it before it is locked.
+            with suppress(BlockingIOError, FileNotFoundError):
+                stack.enter_context(_locked(folder))
+                if folder.is_dir():
+                    break
         stack.callback(shutil.rmtree, folder, ignore_errors=True)
         yield folder
 

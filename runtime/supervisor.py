@@ -14,11 +14,12 @@ from dermaflow.protocols.messages import Event
 from dermaflow.protocols.pool import Holds
 from dermaflow.runtime import process
 from dermaflow.runtime.board import Board
+from dermaflow.runtime.child import cause_of
 from dermaflow.runtime.draft import GraphError
 from dermaflow.runtime.forkserver import STOP_SIGNALS, start_server
 from dermaflow.runtime.graph import Graph, NodeSpec
 from dermaflow.runtime.journal import REPEAT_AFTER_S, Journal
-from dermaflow.runtime.member import Member, State
+from dermaflow.runtime.member import SLOW_TIMEOUT_S, Member, State
 from dermaflow.runtime.node import Run, Source
 from dermaflow.runtime.run_folder import run_folder
 from dermaflow.runtime.wiring import Topology
@@ -28,12 +29,8 @@ ROUND_S = 0.25
 FIRST_BACK_OFF_S = 0.1
 MOST_FAILURES = 5
 """Restarts in a row, each after twice the wait of the last, before a node is given up on."""
-HEALTHY_AFTER_S = 5.0
-"""A node that has been ready for this long has its earlier failures forgiven."""
-SUSPENDED_TIMEOUT_S = 1.0
-SLOW_TIMEOUT_S = 300.0
-"""The least time allowed for starting, and for one message when the run is not live."""
 DRAIN_TIMEOUT_S = 20.0
+CLOCK_STEP_S = 2.0
 
 
 class Supervisor:
@@ -64,6 +61,7 @@ class Supervisor:
         self.alarms: list[Event] = []
         self._next_alarm = [0.0] * len(self.links)
         self._lost = [0] * len(self.links)
+        self._clock_off_s = 0.0
 
     @property
     def succeeded(self) -> bool:
@@ -84,7 +82,8 @@ class Supervisor:
         last = time.monotonic()
         while any(not member.outcome for member in self.members):
             left_s = duration_s - self.flowing_s if duration_s else ROUND_S
-            wait([m.process.sentinel for m in self.members if m.process], self._pause_s(left_s))
+            sentinels = [each for m in self.members if m.process for each in m.process.sentinels]
+            wait(sentinels, self._pause_s(left_s))
             # Time in which this process was itself suspended is held against nobody.
             now = time.monotonic()
             elapsed_s, last = min(now - last, 4 * ROUND_S), now
@@ -97,16 +96,14 @@ class Supervisor:
                 self._tend(member, elapsed_s)
             self._limit_draining(elapsed_s)
             self._alarm_on_loss()
+            self._watch_clock()
             on_round(self._news())
         if self._refused:
             raise GraphError("\n".join(member.last_words for member in self._refused))
 
     def kill_all(self) -> None:
         for member in self.members:
-            if member.process:
-                member.process.kill()
-                member.process.join()
-                member.process = None
+            self._bury(member)
             member.outcome = member.outcome or "failed"
 
     def plan(self, spec: NodeSpec) -> Plan:
@@ -144,9 +141,14 @@ class Supervisor:
         return left_s if 0 < left_s < ROUND_S else ROUND_S
 
     def _launch(self, member: Member) -> None:
-        member.vitals.ready = member.vitals.troubled = 0
-        member.ready_s = member.silent_s = 0.0
+        member.begin_life()
         member.process = process.launch(self.plan(member.spec))
+        member.vitals.pid = member.process.pid
+
+    def _bury(self, member: Member) -> None:
+        child, member.process, member.vitals.pid = member.process, None, 0
+        if child:
+            child.end()
 
     def _tend(self, member: Member, elapsed_s: float) -> None:
         if member.outcome:
@@ -155,30 +157,16 @@ class Supervisor:
             if time.monotonic() >= member.restart_at and not member.in_swap:
                 member.restarts += 1
                 self.relaunch(member)
-        elif (status := member.process.exitcode) is not None:
-            member.process.close()
-            member.process = None
+        elif (status := member.process.status) is not None:
+            self._bury(member)
             self._after_exit(member, status)
-        elif self._is_hung(member, elapsed_s):
-            self._say(member, "warning", f"no heartbeat for {member.silent_s:.1f} s")
-            member.silent_s = 0.0
+        elif complaint := member.listen(elapsed_s, self.graph.live):
+            self._say(member, "warning", complaint)
             member.process.kill()
 
-    def _is_hung(self, member: Member, elapsed_s: float) -> bool:
-        if member.vitals.heartbeats != member.heartbeats:
-            member.heartbeats, member.silent_s = member.vitals.heartbeats, 0.0
-            member.ready_s += elapsed_s
-            return False
-        member.silent_s += elapsed_s
-        timeout_s = member.spec.config.timeout_s
-        if self.graph.live and member.silent_s > SUSPENDED_TIMEOUT_S and member.is_suspended:
-            return True
-        if self.graph.live and member.vitals.ready:
-            return member.silent_s > timeout_s
-        return member.silent_s > max(timeout_s, SLOW_TIMEOUT_S)
-
     def _after_exit(self, member: Member, status: int) -> None:
-        if status == 0:
+        # Not status 0, with which a library may end the process in the middle of a stream.
+        if member.vitals.finished:
             return self._retire(member, "finished")
         if member.in_swap:
             return None
@@ -186,8 +174,8 @@ class Supervisor:
             self._refused.append(member)
             self._board.stop()
             return self._retire(member, "failed")
-        cause = f"was killed by {signal.Signals(-status).name}" if status < 0 else "crashed"
-        member.failures = 1 if member.ready_s > HEALTHY_AFTER_S else member.failures + 1
+        cause = cause_of(status)
+        member.count_failure(status)
         if not self.graph.live:
             # Going on would give results that depend on when it died.
             self._say(member, "alarm", f"{cause}, so the results stop short")
@@ -196,7 +184,8 @@ class Supervisor:
             self._say(member, "alarm", f"{cause}, {member.failures} times in a row: GIVEN UP ON")
         else:
             back_off_s = FIRST_BACK_OFF_S * 2 ** (member.failures - 1)
-            self._say(member, "warning", f"{cause}: restarting it in {back_off_s:g} s")
+            text = f"{cause}: restarting it in {back_off_s:g} s"
+            self._journal.write(Event.restart(self.run.now_ns(), member.spec.name, text, status))
             member.restart_at = time.monotonic() + back_off_s
             return None
         return self._retire(member, "failed")
@@ -205,10 +194,10 @@ class Supervisor:
         self._holds.reclaim(member.number)
         for link, tally in self.links:
             if link.sender == member.spec.name and not tally.reader_gone:
-                if tally.last_essential > tally.position:
+                if tally.last_mortal > tally.position:
                     text = f"stopped before {link.reader} had all its captures and commands"
                     self._say(member, "alarm", text)
-                tally.last_essential = 0
+                tally.last_mortal = 0
 
     def _retire(self, member: Member, outcome: State) -> None:
         member.outcome = outcome
@@ -239,6 +228,13 @@ class Supervisor:
                 text = f"has lost {tally.dropped} messages of {link.stream}"
                 text += ", as it cannot keep up" if tally.shed else ""
                 self._say(reader, "alarm", text)
+
+    def _watch_clock(self) -> None:
+        off_s = (time.time_ns() - self.run.own_ns()) / 1e9
+        if abs(off_s - self._clock_off_s) > CLOCK_STEP_S:
+            text = f"the system clock was set, and is {off_s:+.0f} s from the run's, which goes on"
+            self._clock_off_s = off_s
+            self._say(self.members[0], "warning", text)
 
     def _say(
         self,

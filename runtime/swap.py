@@ -113,12 +113,11 @@ class Swapper:
         member.last_words = ""
         trial = process.launch(self._supervisor.plan(new), rehearsal=True)
         try:
-            yield from _until(lambda: not trial.is_alive(), START_S)
+            yield from _until(lambda: trial.status is not None, START_S)
             yield  # For its last words to be read.
-            return None if trial.exitcode == 0 else member.last_words or "it did not start"
+            return None if trial.status == 0 else member.last_words or "it did not start"
         finally:
-            trial.kill()
-            trial.join()
+            trial.end()
 
     def _hand_over(self, member: Member, spec: NodeSpec) -> Generator[None, None, None]:
         member.in_swap, member.vitals.relieved = True, 1

@@ -1,6 +1,7 @@
 """One node's end of all its links: what it sends goes out, and what has arrived is at hand."""
 
 import socket
+import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,10 +12,13 @@ import zmq
 
 from dermaflow.protocols import Message
 from dermaflow.protocols.links import Inlet, Outlet, Socket, Tally, link_of, new_router, waiting_at
-from dermaflow.protocols.parcels import Mark, pack, pack_inline, pack_mark
+from dermaflow.protocols.parcels import Mark, Parcel, pack, pack_inline, pack_mark
 from dermaflow.protocols.pool import Pool
 from dermaflow.runtime.graph import Link
+from dermaflow.runtime.outbox import Outbox
 from dermaflow.runtime.taps import Taps
+
+TRIM_EVERY_S = 10.0
 
 
 @dataclass(frozen=True)
@@ -36,8 +40,39 @@ class Feeder:
     sender: int
 
 
+class Fan:
+    """One output, and the links that it feeds."""
+
+    def __init__(self, ends: list[tuple[Link, Outlet]], outbox: Outbox) -> None:
+        self.outlets = [outlet for _, outlet in ends]
+        self.is_control = any(link.control for link, _ in ends)
+        self.outbox = outbox
+
+    def resume(self) -> int:
+        """Sends what a dead predecessor owed. Returns the last number that it had used."""
+        for parcel in self.outbox.left_behind():
+            for outlet in self.outlets:
+                if parcel.seq > outlet.tally.position:
+                    outlet.offer(parcel)
+        return max(outlet.tally.sent for outlet in self.outlets)
+
+    def offer(self, parcel: Parcel) -> None:
+        for outlet in self.outlets:
+            outlet.offer(parcel)
+
+    def offer_for_certain(self, parcel: Parcel) -> None:
+        if not self.outbox.keep(parcel):
+            for outlet in self.outlets:
+                outlet.tally.last_mortal = parcel.seq
+        self.offer(parcel)
+
+    def is_delivered(self, seq: int) -> bool:
+        return all(outlet.finished or outlet.tally.position >= seq for outlet in self.outlets)
+
+
 class Wiring:
-    def __init__(self, node: str, topology: Topology, tallies: list[Tally]) -> None:
+    def __init__(self, node: str, topology: Topology, tallies: list[Tally], live: bool) -> None:
+        self._live = live
         self._topology = topology
         self.pool = Pool(topology.folder, topology.nodes.index(node), len(topology.nodes))
         self._context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
@@ -51,8 +86,7 @@ class Wiring:
         self._bell_pull.setblocking(False)
         self.watch(self._bell.fileno(), partial(self._bell.recv, 4096))
         self._outlets: dict[bytes, tuple[Link, Outlet]] = {}
-        self._by_port: dict[str, list[tuple[Link, Outlet]]] = {}
-        self._last_seq: dict[str, int] = {}
+        by_port: dict[str, list[tuple[Link, Outlet]]] = {}
         self.feeders: list[Feeder] = []
         for number, (link, tally) in enumerate(zip(topology.links, tallies, strict=True)):
             name = b"link-%d" % number
@@ -61,11 +95,16 @@ class Wiring:
                     link,
                     Outlet(self._router, link.delivery, tally, link.keep),
                 )
-                self._by_port.setdefault(link.output, []).append(end)
-                self._last_seq[link.output] = max(tally.sent, self._last_seq.get(link.output, 0))
+                by_port.setdefault(link.output, []).append(end)
             if link.reader == node:
                 inlet = Inlet(self._context, name, tally)
                 self.feeders.append(Feeder(link, inlet, topology.nodes.index(link.sender)))
+        self._fans = {
+            port: Fan(ends, Outbox(topology.folder / f"outbox-{node}.{port}"))
+            for port, ends in by_port.items()
+        }
+        self._last_seq = {port: fan.resume() for port, fan in self._fans.items()}
+        self._next_trim = time.monotonic() + TRIM_EVERY_S
 
     def watch(self, source: Socket | int, on_readable: Callable[[], object]) -> None:
         self._watched[source] = on_readable
@@ -96,16 +135,19 @@ class Wiring:
                 self._taps.hear(reader, reply)
 
     def is_wired(self, port: str) -> bool:
-        return port in self._by_port or bool(self._taps.wanting(port))
+        return port in self._fans or bool(self._taps.wanting(port))
 
     def send(self, port: str, message: Message) -> None:
         seq = self._last_seq.get(port, 0) + 1
-        if ends := self._by_port.get(port):
-            # Holds may only move downstream, and a control link may point the other way.
-            inline = any(link.control for link, _ in ends)
-            parcel = pack_inline(message, seq) if inline else pack(message, seq, self.pool)
-            for _, outlet in ends:
-                outlet.offer(parcel)
+        if fan := self._fans.get(port):
+            if self._live and message.essential:
+                # Inline, since a handle is void once its sender is dead.
+                fan.offer_for_certain(pack_inline(message, seq))
+            elif fan.is_control:
+                # Holds may only move downstream, and a control link may point the other way.
+                fan.offer(pack_inline(message, seq))
+            else:
+                fan.offer(pack(message, seq, self.pool))
         self._last_seq[port] = seq
         self._taps.offer(port, message, seq)
         # Heard only now, a reader that has become free gets this message and not an older one.
@@ -119,10 +161,16 @@ class Wiring:
             if not link.control:
                 outlet.offer(pack_mark(mark, self._last_seq[link.output]))
 
-    def forget_gone_readers(self) -> None:
+    def tidy(self) -> None:
+        """Frees what no reader needs any more."""
         for _, outlet in self._outlets.values():
             if outlet.finished:
                 outlet.forget()
+        for fan in self._fans.values():
+            fan.outbox.clear(fan.is_delivered)
+        if (now := time.monotonic()) >= self._next_trim:
+            self._next_trim = now + TRIM_EVERY_S
+            self.pool.trim()
 
     @property
     def readers_ready(self) -> bool:

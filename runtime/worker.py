@@ -15,10 +15,10 @@ from pydantic import JsonValue
 from dermaflow.protocols import Failure, Finding, Message
 from dermaflow.protocols.links import Socket
 from dermaflow.protocols.messages import Event
-from dermaflow.protocols.parcels import Header, unpack
 from dermaflow.runtime.board import STATUSES, Board
 from dermaflow.runtime.catalog import find_type
-from dermaflow.runtime.dispatch import Dispatcher, Stop
+from dermaflow.runtime.dispatch import Stop
+from dermaflow.runtime.intake import Intake
 from dermaflow.runtime.journal import Journal
 from dermaflow.runtime.node import Node, Run, Source
 from dermaflow.runtime.wiring import Feeder, Topology, Wiring
@@ -63,12 +63,12 @@ class Worker:
         self._journal = journal
         self._node_names = plan.topology.nodes
         self._vitals = board.vitals[plan.topology.nodes.index(plan.name)]
-        self._wiring = Wiring(plan.name, plan.topology, board.tallies)
+        self._wiring = Wiring(plan.name, plan.topology, board.tallies, plan.run.live)
         self.senders = {feeder.link.stream: feeder.link.kind for feeder in self._wiring.feeders}
         self.restarts = self._wiring.pool.life
         cls = plan.load()
         self._node = cls(cls.Config(**plan.settings), self)
-        self._dispatcher = Dispatcher(self._node)
+        self._intake = Intake(self._node, self._wiring.pool, self._vitals)
         self._data = [feeder for feeder in self._wiring.feeders if not feeder.link.control]
         self._controls = [feeder for feeder in self._wiring.feeders if feeder.link.control]
         self._errands: deque[Callable[[], None]] = deque()
@@ -122,7 +122,7 @@ class Worker:
         while self._has_open_input():
             self._wait_until(can_work)
             for feeder in filter(_has_news, self._data):
-                self._take(feeder)
+                self._intake.take(feeder)
 
     def _handle_in_steps(self) -> None:
         """Handles all that one message of the source gave rise to, input by input, then the next.
@@ -134,7 +134,7 @@ class Worker:
                 in_step = not feeder.inlet.tally.reader_gone
                 while in_step:
                     self._wait_until(partial(_has_news, feeder))
-                    in_step = self._take(feeder)
+                    in_step = self._intake.take(feeder)
             if self._has_open_input():
                 self._end_step()
 
@@ -154,8 +154,10 @@ class Worker:
     def _serve(self, wait_s: float) -> None:
         """Does what cannot wait for the node: heartbeat, acknowledgements, commands, ticks."""
         self._vitals.heartbeats += 1
+        self._vitals.waiting = wait_s > 0
         self._wiring.exchange(wait_s)
-        if self._stopped:
+        self._vitals.waiting = 0
+        if self._stopped or self._intake.busy:
             return
         if self._vitals.relieved:
             raise Relieved
@@ -163,88 +165,11 @@ class Worker:
             self._errands.popleft()()
         for feeder in self._controls:
             while feeder.inlet.arrived:
-                self._take(feeder)
+                self._intake.take(feeder)
         if (now := time.monotonic()) >= self._next_tick:
             self._next_tick = now + TICK_S * 0.9
-            self._wiring.forget_gone_readers()
+            self._wiring.tidy()
             self._node.tick()
-
-    def _take(self, feeder: Feeder) -> bool:
-        """Deals with the next arrival on a link. False if that was a mark, not a message."""
-        inlet, tally = feeder.inlet, feeder.inlet.tally
-        self.sender = feeder.link.stream
-        if not inlet.arrived:  # The supervisor has given up on the sender.
-            inlet.arrived.append((Header(seq=tally.sent, mark="end"), []))
-        header, frames = inlet.arrived.popleft()
-        if header.mark == "end":
-            self._note_gap(header.seq - tally.position)
-            inlet.close()
-        if header.mark:
-            return False
-        # After a restart the sender repeats what it had no answer to.
-        died_with_it = header.seq == tally.position and tally.attempts
-        if header.seq > tally.position or died_with_it:
-            message = self._open(feeder, header, frames)
-            if not died_with_it:
-                self._note_gap(header.seq - tally.position - (message is not None))
-                tally.attempts, tally.position = 0, header.seq
-                tally.received += message is not None
-            if message is not None:
-                self._handle(feeder, message)
-        inlet.acknowledge()
-        return True
-
-    def _open(self, feeder: Feeder, header: Header, frames: list[bytes]) -> Message | None:
-        try:
-            return unpack(header, frames, self._wiring.pool, feeder.sender)
-        except ValueError:
-            self._node.log.critical("dropped an invalid %s from %s", header.kind, self.sender)
-            return None
-
-    def _note_gap(self, count: int) -> None:
-        if count > 0:
-            self._node.on_gap(count)
-
-    def _handle(self, feeder: Feeder, message: Message) -> None:
-        tally = feeder.inlet.tally
-        tally.attempts += 1
-        allowed = 2 if message.essential else 1
-        began, unmatched = time.perf_counter(), self._dispatcher.unmatched
-        if tally.attempts <= allowed:
-            try:
-                self._dispatcher.deliver(feeder.link.input, message)
-            except Exception as error:
-                self._report(message, error)
-        elif tally.attempts == allowed + 1:
-            self._fail(message, f"skipped: {self.name} stopped while working on it")
-        tally.attempts = 0
-        self._vitals.unmatched += self._dispatcher.unmatched - unmatched
-        if not self._acquiring:
-            self._count(began)
-
-    def _report(self, message: Message, error: Exception) -> None:
-        if isinstance(error, ValueError | OSError):
-            # The reason may name a patient's file, so it goes to the results and not to the log.
-            self._node.log.warning("could not handle a frame (%s)", type(error).__name__)
-            self._fail(message, str(error))
-        else:
-            self._node.log.exception("could not handle a frame")
-            self._fail(message, f"{self.name} failed: {error!r}")
-
-    def _fail(self, message: Message, reason: str) -> None:
-        self._vitals.errors += 1
-        self._node.on_failure(
-            Failure(
-                origin=message.origin,
-                node=self.name,
-                reason=reason,
-                failed_modality=message.modality,
-            )
-        )
-
-    def _count(self, began: float) -> None:
-        self._vitals.handled += 1
-        self._vitals.processing.observe(time.perf_counter() - began)
 
     def _must_stop(self) -> bool:
         if self._board.stopping and self._stop_at is None:
@@ -272,8 +197,8 @@ class Worker:
             self._vitals.simulated |= message.origin.simulated
             if self.run.live and not message.origin.subject:
                 self._vitals.latency.observe((self.run.now_ns() - message.origin.time_ns) / 1e9)
-        if self._acquiring:
-            self._count(self._awake_since)
+        if self._acquiring and not self._intake.busy:
+            self._vitals.count(self._awake_since)
             self._vitals.errors += isinstance(message, Failure)
             if not self.run.live:
                 self._end_step()

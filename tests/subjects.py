@@ -1,13 +1,13 @@
 """Small nodes, some of them ill-behaved, for graphs to name as `subjects.py:Class`."""
 
+import ctypes
 import json
 import os
+import resource
 import signal
 import time
 from pathlib import Path
 from typing import Literal
-
-import numpy as np
 
 from dermaflow.protocols import Command, Detection, Frame, Message
 from dermaflow.protocols.messages import Subject
@@ -19,13 +19,16 @@ class Turn(Command):
 
 
 class Counter(Source):
-    """Frames in which every byte is the frame's number, so a torn or reused slot shows."""
+    """Frames in which every byte is the frame's number, so a torn or reused slot shows.
+
+    It rests while the run's --out folder has a file named `pause`.
+    """
 
     class Config(Settings):
         count: int = 50
         fps: float = 200
         side: int = 256
-        captures: bool = False
+        capture_every: int = 0
 
     frames = Output(Frame)
     turns = Control(Turn)
@@ -33,13 +36,17 @@ class Counter(Source):
 
     def acquire(self):
         for _, _ in zip(range(self.config.count), self.pace(self.config.fps), strict=False):
-            origin = self.origin()
-            if self.config.captures:
-                subject = Subject(exam="20270101-000000-000000", lesion=1, capture=origin.seq + 1)
-                origin = origin.model_copy(update={"subject": subject})
-            pixels = self.frames.borrow((self.config.side, self.config.side, 3))
-            pixels[:] = origin.seq % 256
-            self.frames.send(Frame(origin=origin, pixels=pixels, mm_per_pixel=self.level))
+            if not (self.host.run.out / "pause").exists():
+                self.frames.send(self.frame())
+
+    def frame(self):
+        origin = self.origin()
+        if self.config.capture_every and origin.seq % self.config.capture_every == 0:
+            subject = Subject(exam="20270101-000000-000000", lesion=1, capture=origin.seq + 1)
+            origin = origin.model_copy(update={"subject": subject})
+        pixels = self.frames.borrow((self.config.side, self.config.side, 3))
+        pixels[:] = origin.seq % 256
+        return Frame(origin=origin, pixels=pixels, mm_per_pixel=self.level)
 
     def on_turns(self, turn):
         self.level = turn.level
@@ -50,7 +57,8 @@ class Relay(Node):
 
     class Config(Settings):
         at: int = -1
-        mishap: Literal["raise", "die", "hang", "skip"] = "raise"
+        every: int = 10**12
+        mishap: Literal["raise", "die", "segfault", "quit", "hang", "seize", "skip"] = "raise"
         delay_s: float = 0
         stillborn: bool = False
         refuse: bool = False
@@ -66,17 +74,36 @@ class Relay(Node):
 
     def on_frames(self, frame):
         time.sleep(self.config.delay_s)
-        if frame.origin.seq == self.config.at:
+        if frame.origin.seq % self.config.every == self.config.at:
             match self.config.mishap:
                 case "raise":
                     raise ValueError("a bad frame")
                 case "die":
                     os.kill(os.getpid(), signal.SIGKILL)
+                case "segfault":
+                    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+                    ctypes.string_at(0)
+                case "quit":
+                    os._exit(0)
                 case "hang":
                     time.sleep(600)
+                case "seize":  # It keeps the interpreter's lock, so no thread of its process runs.
+                    ctypes.PyDLL(None).sleep(600)
                 case "skip":
                     return
         self.out.send(frame)
+
+
+class Copier(Node):
+    """Passes frames on in slots of its own."""
+
+    frames = Input(Frame, keep=4)
+    out = Output(Frame)
+
+    def on_frames(self, frame):
+        pixels = self.out.borrow(frame.pixels.shape)
+        pixels[:] = frame.pixels
+        self.out.send(Frame(origin=frame.origin, pixels=pixels))
 
 
 class Witness(Node):
@@ -100,10 +127,11 @@ class Witness(Node):
         if self.config.keep:
             self.kept.append(frame)
         whole = all(is_whole(each) for each in (frame, *self.kept))
-        self.write(seq=frame.origin.seq, whole=whole, sender=self.sender, level=frame.mm_per_pixel)
+        seq, life = frame.origin.seq, frame.origin.restarts
+        self.write(seq=seq, life=life, whole=whole, sender=self.sender, level=frame.mm_per_pixel)
 
     def on_failure(self, failure):
-        self.write(failed=failure.origin.seq, reason=failure.reason)
+        self.write(failed=failure.origin.seq, life=failure.origin.restarts, reason=failure.reason)
 
     def on_gap(self, count):
         self.write(gap=count)
@@ -171,4 +199,7 @@ class Anything(Node):
 
 
 def is_whole(frame):
-    return not frame.pixels.flags.writeable and bool(np.all(frame.pixels == frame.origin.seq % 256))
+    pixels = frame.pixels
+    return not pixels.flags.writeable and bool(
+        pixels.min() == pixels.max() == frame.origin.seq % 256
+    )

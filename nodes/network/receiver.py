@@ -92,9 +92,9 @@ class Receiver(Source):
     def _pass_on(self, port: str, inlet: Inlet) -> None:
         header, frames = inlet.arrived.popleft()
         if self._lives.get(port) != header.life:
-            self._lives[port], inlet.tally.position = header.life, header.seq - 1
+            self._lives[port], inlet.tally.received = header.life, header.seq - 1
         missed = header.seq - inlet.tally.position - 1
-        inlet.tally.position = max(header.seq, inlet.tally.position)
+        inlet.tally.received = max(header.seq, inlet.tally.position)
         inlet.acknowledge()
         if missed >= 0:  # Or it is sent again after a reconnection.
             self.host.skip(port, missed)

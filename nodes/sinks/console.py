@@ -157,7 +157,7 @@ class Console(Node):
             raise OSError("the web server has stopped")
         self._bedside.health.count_beats(self.host.heartbeats(), self.host.run.now_ns())
         for event in self._news():
-            if event.kind == "warning" and "restarting it" in event.text:
+            if event.is_restart:
                 self._bedside.health.restart = event
 
     def stop(self) -> None:

@@ -1,15 +1,12 @@
-"""Whole graphs in real processes, with nodes that lag, fail, die and hang."""
+"""Whole graphs in real processes, with nodes that lag and refuse. Worse is in tests/faults."""
 
 import json
 import os
-import random
 import signal
-import socket
 import subprocess
 import sys
 import time
 
-import psutil
 import pytest
 
 ENDLESS = 10**9
@@ -106,75 +103,11 @@ def test_a_command_travels_upstream_and_is_recorded(run, log, dermaflow):
     assert streams["knob.turns"]["count"] == 1
 
 
-@pytest.mark.parametrize(
-    ("mishap", "reason"),
-    [("raise", "a bad frame"), ("die", "relay stopped"), ("hang", "relay stopped")],
-)
-def test_one_bad_frame_is_reported_and_the_rest_go_on(run, log, mishap, reason):
-    program = run(**chain(at=5, mishap=mishap, timeout_s=3))
-    # What the relay had sent just before it died may have died with it, and is then an alarm.
-    assert program.wait() == bool(log("end", "gap"))
-    assert log("end", "failed") == [5]
-    assert reason in log("end", "reason")[0]
-    assert log("end", "seq")[-14:] == list(range(6, 20))
-    assert ("restarting it" in program.output) == (mishap != "raise")
-
-
-def test_a_node_that_never_starts_is_given_up_on_and_the_rest_finish(run, log):
-    program = run(**chain(stillborn=True), other=reading("camera.frames"))
-    assert program.wait() == 1
-    for back_off in ("0.1", "0.2", "1.6"):
-        assert f"restarting it in {back_off} s" in program.output
-    assert "GIVEN UP ON" in program.output
-    assert log("other", "seq") == list(range(20))
-
-
 def test_a_setting_refused_at_start_names_its_key_and_nothing_flows(run, log):
     program = run(**chain(refuse=True), other=reading("camera.frames"))
     assert program.wait() == 2
     assert "nodes.relay.refuse: told to" in program.output
     assert log("other", "seq") == []
-
-
-def test_random_kills_tear_no_frame_and_leak_no_slot(run, log, run_dir):
-    nodes = chain(count=ENDLESS) | {"new": reading("relay.out", "Newest", delay_s=0.01)}
-    nodes["camera"]["fps"] = 100
-    program = run(**nodes)
-    chance = random.Random(1)
-    for kills in range(1, 7):
-        seen = len(log("end", "seq"))
-        program.until(lambda seen=seen: len(log("end", "seq")) > seen + 20)
-        server = max(program.process.children(), key=lambda child: len(child.children()))
-        victim = sorted(server.children(), key=psutil.Process.create_time)[chance.randrange(2)]
-        victim.send_signal(signal.SIGSTOP if kills == 3 else signal.SIGKILL)
-        program.until(lambda kills=kills: total(program, "node_restarts_total") == kills)
-        program.until(lambda: total(program, "node_up") == 4)
-    seen = len(log("end", "seq"))
-    program.until(lambda: len(log("end", "seq")) > seen + 100)
-    [holds] = run_dir.glob("*/holds")
-    program.until(lambda: sum(holds.read_bytes()[8 * 4 :]) <= 6)
-    assert program.interrupt() == ("has lost" in program.output)
-    assert all(log("end", "whole") + log("new", "whole"))
-
-
-def test_a_restarted_reader_gets_all_that_was_sent_while_it_was_away(run, log):
-    program = run(
-        camera={"type": "Counter", "count": ENDLESS, "fps": 2000, "side": 8},
-        end=reading("camera.frames"),
-    )
-    for life in range(1, 5):
-        program.until(lambda life=life: len(log("end", "pid")) == life)
-        seen = len(log("end", "seq"))
-        program.until(lambda seen=seen: len(log("end", "seq")) > seen)
-        os.kill(log("end", "pid")[-1], signal.SIGKILL)
-    assert program.interrupt() == 0
-    assert log("end", "gap") == []
-    arrived = {*log("end", "seq"), *log("end", "failed")}
-    assert arrived == set(range(max(arrived) + 1))
-
-
-def total(program, name):
-    return sum(value for key, value in program.metrics().items() if key[0] == f"dermaflow_{name}")
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
@@ -204,34 +137,6 @@ def test_the_graph_drains_though_its_output_has_gone(graph_file, log, dermaflow,
     assert json.loads(dermaflow("session", "info", "s.h5", "--json").stdout)["closed"]
 
 
-def test_captures_that_die_with_their_sender_raise_an_alarm(run):
-    nodes = chain(count=9, at=5, mishap="die") | {
-        "end": reading("relay.out", "Newest", delay_s=0.5)
-    }
-    nodes["camera"]["captures"] = True
-    program = run(**nodes)
-    assert program.wait() == 1
-    assert "relay: stopped before end had all its captures" in program.output
-
-
-def test_nodes_do_not_outlive_a_killed_supervisor(run, log):
-    program = run(**chain(count=ENDLESS))
-    program.until(lambda: log("end", "seq"))
-    program.process.kill()
-    program.wait()
-    program.until(lambda: not program.family())
-
-
-def test_what_a_wholly_killed_graph_leaves_is_swept_by_the_next(run, log, run_dir):
-    program = run(**chain(count=ENDLESS))
-    program.until(lambda: log("end", "seq"))
-    os.killpg(program.process.pid, signal.SIGKILL)
-    program.until(lambda: not program.family())
-    assert list(run_dir.iterdir())
-    assert run(**chain()).wait() == 0
-    assert not list(run_dir.iterdir())
-
-
 def test_metrics_cover_every_node_and_link(run, log):
     nodes = chain(count=ENDLESS) | {"end": reading("relay.out", "Newest", delay_s=0.05)}
     program = run(**nodes)
@@ -249,11 +154,3 @@ def test_metrics_cover_every_node_and_link(run, log):
     )
     assert min(sent, received, dropped) > 0
     assert metrics["dermaflow_link_queue_depth", *link] <= 2
-
-
-def test_a_metrics_port_in_use_is_a_clear_error(graph_file, dermaflow):
-    with socket.create_server(("127.0.0.1", 0)) as taken:
-        port = taken.getsockname()[1]
-        done = dermaflow("run", graph_file(**chain()), "--metrics-port", port)
-    assert done.returncode == 2
-    assert f"cannot serve metrics on port {port}" in done.stderr

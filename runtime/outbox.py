@@ -1,0 +1,53 @@
+"""Copies of a node's captures, commands and failures, kept until every reader has them.
+
+They lie in the run's folder, so a node that is killed leaves them for its successor to send.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from dermaflow.protocols.parcels import Parcel
+from dermaflow.protocols.pool import has_room
+
+LENGTH_BYTES = 8
+
+
+class Outbox:
+    """One output's. Each parcel is a file named by its number, with a length before each frame."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._kept = sorted(int(path.name) for path in folder.glob("[0-9]*"))
+
+    def left_behind(self) -> list[Parcel]:
+        return [self._read(seq) for seq in self._kept]
+
+    def keep(self, parcel: Parcel) -> bool:
+        """False if there is no room for it."""
+        nascent = self._folder / "nascent"
+        try:
+            self._folder.mkdir(exist_ok=True)
+            if not has_room(self._folder, parcel.size):
+                return False
+            with nascent.open("wb") as file:
+                for frame in parcel.frames:
+                    file.writelines([len(frame).to_bytes(LENGTH_BYTES), frame])
+            nascent.replace(self._folder / str(parcel.seq))
+        except OSError:
+            with suppress(OSError):
+                nascent.unlink()
+            return False
+        self._kept.append(parcel.seq)
+        return True
+
+    def clear(self, is_delivered: Callable[[int], bool]) -> None:
+        while self._kept and is_delivered(self._kept[0]):
+            (self._folder / str(self._kept.pop(0))).unlink(missing_ok=True)
+
+    def _read(self, seq: int) -> Parcel:
+        frames = []
+        with (self._folder / str(seq)).open("rb") as file:
+            while length := file.read(LENGTH_BYTES):
+                frames.append(file.read(int.from_bytes(length)))
+        return Parcel(seq, frames, size=sum(map(len, frames)))
