@@ -18,6 +18,7 @@ from dermaflow.runtime.places import recordings_folder
 if TYPE_CHECKING:
     from dermaflow.clinic.filing import ExamFile
 
+ROUND_S = 0.6
 AMENDED = "amended.states"
 STUCK = "Not saved yet: {}. Make room on the disk, and keep dermaflow running."
 
@@ -59,7 +60,7 @@ class Keeper(Node):
         self._timeline = self.recall(Timeline) or Timeline()
         self._files: dict[str, ExamFile] = {}
         self._failure: str | None = None
-        self._next_report = 0.0
+        self._next_round = 0.0
         self._free_bytes = self._measure_free_bytes()
         self._held = self.host.run.folder and self.host.run.folder / f"held-{self.host.name}"
         unfinished = [path.name for path in self._held.glob("*")] if self._held else []
@@ -115,8 +116,9 @@ class Keeper(Node):
             self._file(span.subject.exam).backlog.miss(self.sender, count)
 
     def tick(self) -> None:
-        if time.monotonic() < self._next_report:
+        if time.monotonic() < self._next_round:
             return
+        self._next_round = time.monotonic() + ROUND_S
         self._report()  # First, while it is still known that footage could not be written.
         active = self._timeline.now.subject
         for name, file in list(self._files.items()):
@@ -174,7 +176,6 @@ class Keeper(Node):
     def _report(
         self, changed: str | None = None, answers: Origin | None = None, refusal: str | None = None
     ) -> None:
-        self._next_report = time.monotonic() + 0.7
         self._free_bytes = self._measure_free_bytes()
         short = "The disk is nearly full." if self._is_short_of_disk() else None
         problems = [file.problem for file in self._files.values() if file.problem]

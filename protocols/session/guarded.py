@@ -1,15 +1,19 @@
 """Opens one part's HDF5 file, which may be damaged or may come from anyone."""
 
 import ctypes
+import io
 import os
-from contextlib import ExitStack, suppress
+import struct
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
 import h5py
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 from pydantic import ValidationError
 
 from dermaflow.protocols.session.layout import (
@@ -26,104 +30,161 @@ from dermaflow.protocols.session.layout import (
     digest_of,
 )
 
-HDF5_ERRORS = (OSError, KeyError, RuntimeError, TypeError, OverflowError, UnicodeError)
+HDF5_ERRORS = (OSError, KeyError, RuntimeError, TypeError, OverflowError, ValueError)
 """What h5py makes of the library's complaints."""
 READ_ATTEMPTS = 24
 """An SWMR reader takes a bad checksum for a write in progress, and waits twice as long each time,
 from a nanosecond. This is 17 ms in all. HDF5's own 100 attempts would never end."""
 
 
+@dataclass(frozen=True)
+class Heading:
+    version: int
+    number: int
+    manifest: Manifest
+
+
+def read_heading(path: Path) -> Heading:
+    """Raises `SessionError` unless the file is a part of a session, and safe as a `PartFile`."""
+    if not (path.is_file() and h5py.is_hdf5(path)):
+        raise SessionError(f"{path} is not a dermaflow session: it is not an HDF5 file")
+    with suppress(DamageError):  # A recorder may have been writing that very block.
+        return _read_heading(path)
+    return _read_heading(path)
+
+
+def is_session(path: Path) -> bool:
+    """A damaged one counts, as long as it still says what it is."""
+    with suppress(*HDF5_ERRORS):
+        if path.is_file():
+            with _vetted(path) as file:
+                return bool(_attribute(file, "format", str) == FORMAT)
+    return False
+
+
 class PartFile:
+    """The datasets of a file that has passed `read_heading`."""
+
     def __init__(self, path: Path) -> None:
-        self.path = path
-        if not (path.is_file() and h5py.is_hdf5(path)):
-            raise SessionError(f"{path} is not a dermaflow session: it is not an HDF5 file")
-        with ExitStack() as stack:
-            try:
-                self._file = stack.enter_context(_open(path))
-                self._read_attributes()
-                # The index first: whatever it points to was written before it.
-                self._index = self._dataset("index", ROWS[self.version])
-                self.json = self._dataset("json", np.dtype(np.uint8))
-                self.arrays = self._dataset("arrays", np.dtype(np.uint8))
-            except SessionError:
-                raise
-            except (PermissionError, BlockingIOError) as error:
-                raise SessionError(f"{path}: {os.strerror(error.errno or 0)}") from error
-            except (*HDF5_ERRORS, ValueError) as error:
-                raise self._damaged(str(error)) from error
+        self._path = path
+        with _blaming(path), ExitStack() as stack:
+            self._file = stack.enter_context(_open_for_swmr(path))
+            # The index first: whatever it points to was written before it.
+            self._index, self.json, self.arrays = (
+                h5py.Dataset(h5py.h5d.open(self._file.id, name), readonly=True)
+                for name in (b"index", b"json", b"arrays")
+            )
             stack.pop_all()
 
     def close(self) -> None:
         self._file.close()
 
-    def manifest(self) -> Manifest:
-        try:
-            return _parse_manifest(self._manifest)
-        except ValidationError as error:
-            raise self._damaged("its manifest is not as dermaflow writes it") from error
-
     def rows(self, most: int) -> NDArray[np.void]:
         """The index, with zeros for any rows that cannot be read."""
         count = self._index.shape[0]
         if count > most:
-            raise SessionError(f"{self.path}: a session holds {MOST_ROWS:,} rows at most")
-        if (count - LEAST_CHUNK) * ROWS[1].itemsize > self.path.stat().st_size:
-            raise self._damaged("its index is longer than the file")
+            raise SessionError(f"{self._path}: a session holds {MOST_ROWS:,} rows at most")
+        if (count - LEAST_CHUNK) * ROWS[1].itemsize > self._path.stat().st_size:
+            raise DamageError(f"{self._path} is damaged: its index is longer than the file")
         rows = np.zeros(count, self._index.dtype)
         try:
-            if count:
-                self._index.id.read(h5py.h5s.ALL, h5py.h5s.ALL, rows)
+            self._index.id.read(h5py.h5s.ALL, h5py.h5s.ALL, rows)
         except HDF5_ERRORS:
             with suppress(*HDF5_ERRORS):
                 for at in range(0, count, LEAST_CHUNK):
                     rows[at : at + LEAST_CHUNK] = self._index[at : at + LEAST_CHUNK]
         return rows
 
-    def _read_attributes(self) -> None:
-        if _attribute(self._file, "format", str) != FORMAT:
-            raise SessionError(f"{self.path} is an HDF5 file, but not a dermaflow session")
-        self.version: int = _attribute(self._file, "version", int) or 0
-        if self.version > FORMAT_VERSION:
-            raise SessionError(f"{self.path} has format version {self.version}: upgrade dermaflow")
-        self.number: int = _attribute(self._file, "part", int) or 0
-        self._manifest: str = _attribute(self._file, "manifest", str) or ""
-        if self.version not in ROWS or not 1 <= self.number <= MOST_PARTS:
-            raise self._damaged("its version or number is not as dermaflow writes it")
-        stated = _attribute(self._file, "manifest_digest", int)
-        if self.version > 1 and stated != digest_of(self._manifest.encode()):
-            raise self._damaged("its manifest does not match its digest")
 
-    def _dataset(self, name: str, dtype: np.dtype[np.generic]) -> h5py.Dataset:
-        """Refuses HDF5's ways of reaching into other files, and of loading a plug-in."""
-        if isinstance(self._file.get(name, getlink=True), h5py.HardLink):
-            found = h5py.h5d.open(self._file.id, name.encode())
-            made = found.get_create_plist()
-            # Its shape comes last: to tell that, a virtual dataset opens its sources.
-            layout = made.get_layout()
-            if (
-                layout != h5py.h5d.VIRTUAL
-                and not (made.get_external_count() or made.get_nfilters())
-                and (layout != h5py.h5d.CHUNKED or made.get_chunk()[0] >= LEAST_CHUNK)
-                and (found.dtype, found.rank) == (dtype, 1)
-            ):
-                return h5py.Dataset(found, readonly=True)
-        raise self._damaged(f"/{name} is not as dermaflow writes it")
-
-    def _damaged(self, how: str) -> DamageError:
-        return DamageError(f"{self.path} is damaged: {how}")
+def _read_heading(path: Path) -> Heading:
+    with _blaming(path), _vetted(path) as file:
+        if _attribute(file, "format", str) != FORMAT:
+            raise SessionError(f"{path} is an HDF5 file, but not a dermaflow session")
+        version, number = (_attribute(file, name, int) or 0 for name in ("version", "part"))
+        if version > FORMAT_VERSION:
+            raise SessionError(f"{path} has format version {version}: upgrade dermaflow")
+        if version not in ROWS or not 1 <= number <= MOST_PARTS:
+            raise ValueError("its version or number is not as dermaflow writes it")
+        text = _attribute(file, "manifest", str) or ""
+        if version > 1 and _attribute(file, "manifest_digest", int) != digest_of(text.encode()):
+            raise ValueError("its manifest does not match its digest")
+        for name, dtype in {"index": ROWS[version], "json": np.uint8, "arrays": np.uint8}.items():
+            if not _is_plain(file, name, dtype):
+                raise ValueError(f"/{name} is not as dermaflow writes it")
+        return Heading(version, number, _parse_manifest(text))
 
 
-def is_session(path: Path) -> bool:
-    """A damaged one counts, as long as it still says what it is."""
-    with suppress(*HDF5_ERRORS, ValueError):
-        if path.is_file():
-            with _open(path) as file:
-                return bool(_attribute(file, "format", str) == FORMAT)
-    return False
+@lru_cache(maxsize=1)
+def _parse_manifest(text: str) -> Manifest:
+    try:
+        return Manifest.model_validate_json(text)
+    except ValidationError as error:
+        raise ValueError("its manifest is not as dermaflow writes it") from error
 
 
-def _open(path: Path) -> h5py.File:
+def _attribute(file: h5py.File, name: str, kind: type[int] | type[str]) -> Any:
+    """Its value, if it is a single one of that kind. Nothing else is read."""
+    if name not in file.attrs or (found := file.attrs.get_id(name)).shape != ():
+        return None
+    if kind is int:
+        return int(file.attrs[name]) if found.dtype.kind in "iu" else None
+    is_text = found.dtype.kind == "O" and h5py.check_string_dtype(found.dtype)
+    return file.attrs[name] if is_text else None
+
+
+def _is_plain(file: h5py.File, name: str, dtype: DTypeLike) -> bool:
+    """False for HDF5's ways of reaching into other files, and of loading a plug-in."""
+    if not isinstance(file.get(name, getlink=True), h5py.HardLink):
+        return False
+    found = h5py.h5d.open(file.id, name.encode())
+    made = found.get_create_plist()
+    # Its shape comes last: to tell that, a virtual dataset opens its sources.
+    return bool(
+        (layout := made.get_layout()) != h5py.h5d.VIRTUAL
+        and not (made.get_external_count() or made.get_nfilters())
+        and (layout != h5py.h5d.CHUNKED or made.get_chunk()[0] >= LEAST_CHUNK)
+        and (found.dtype, found.rank) == (dtype, 1)
+    )
+
+
+@contextmanager
+def _blaming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except SessionError:
+        raise
+    except (PermissionError, BlockingIOError, FileNotFoundError) as error:
+        raise SessionError(f"{path}: {os.strerror(error.errno or 0)}") from error
+    except HDF5_ERRORS as error:
+        raise DamageError(f"{path} is damaged: {error}") from error
+
+
+@contextmanager
+def _vetted(path: Path) -> Iterator[h5py.File]:
+    with _HeapWatch(path) as raw, h5py.File(raw, "r") as file:
+        if file.id.get_create_plist().get_sizes() != (8, 8):
+            raise ValueError("its addresses are not of 64 bits")
+        yield file
+
+
+class _HeapWatch(io.FileIO):
+    """Walks each heap of strings before HDF5 does, which one wrong size there sends into a loop."""
+
+    def readinto(self, buffer: Any, /) -> int:
+        at = self.tell()
+        head = os.pread(self.fileno(), 16, at)
+        if head.startswith(b"GCOL"):
+            size = min(int.from_bytes(head[8:], "little"), MOST_JSON_BYTES)
+            heap, end = os.pread(self.fileno(), size, at), 16
+            while end + 16 <= len(heap):
+                number, length = struct.unpack_from("<H6xQ", heap, end)
+                end += 16 + -(-length // 8) * 8 if number else length or MOST_JSON_BYTES
+            if not end <= len(heap) == size < MOST_JSON_BYTES:
+                raise ValueError("its attributes cannot be read")
+        return super().readinto(buffer) or 0
+
+
+def _open_for_swmr(path: Path) -> h5py.File:
     access = h5py.h5p.create(h5py.h5p.FILE_ACCESS)
     access.set_cache(0, 0, 0, 0)
     with h5py._objects.phil:
@@ -136,19 +197,3 @@ def _open(path: Path) -> h5py.File:
 def _library() -> ctypes.CDLL:
     """The HDF5 that h5py has loaded, for a setting that h5py does not offer."""
     return ctypes.CDLL(h5py.h5p.__file__)
-
-
-def _attribute(file: h5py.File, name: str, kind: type[int] | type[str]) -> Any:
-    """Its value, if it is a single one of that kind. Nothing else is read."""
-    if name not in file.attrs:
-        return None
-    found = file.attrs.get_id(name)
-    if found.shape != ():
-        return None
-    if kind is int:
-        return int(file.attrs[name]) if found.dtype.kind in "iu" else None
-    is_text = found.dtype.kind == "O" and h5py.check_string_dtype(found.dtype)
-    return text if is_text and len(text := file.attrs[name]) <= MOST_JSON_BYTES else None
-
-
-_parse_manifest = lru_cache(maxsize=1)(Manifest.model_validate_json)

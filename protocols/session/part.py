@@ -13,7 +13,7 @@ from pydantic import ConfigDict, ValidationError
 from dermaflow.protocols import wire
 from dermaflow.protocols.dermoscopy import EncodedFrame, Frame
 from dermaflow.protocols.messages import Event, Failure, Message, Origin, Record
-from dermaflow.protocols.session.guarded import HDF5_ERRORS, PartFile
+from dermaflow.protocols.session.guarded import HDF5_ERRORS, PartFile, read_heading
 from dermaflow.protocols.session.layout import (
     EVENTS,
     MOST_ARRAY_BYTES,
@@ -56,9 +56,9 @@ class Part:
     def __init__(self, path: Path, files: OpenFiles, most_rows: int) -> None:
         self.path = path
         self.files = files
-        file = files[path]
-        self.version, self.number, self.manifest = file.version, file.number, file.manifest()
-        self.rows = file.rows(most_rows)
+        heading = read_heading(path)
+        self.version, self.number, self.manifest = heading.version, heading.number, heading.manifest
+        self.rows = files[path].rows(most_rows)
         self.sound = self._sound_rows()
         """Which rows can be taken at their word on stream and time. Their data may yet be bad."""
         self.ending = self._ending()
@@ -130,7 +130,7 @@ class Entry:
         try:
             text: bytes = file.json[json_at : json_at + json_size].tobytes()
             data: NDArray[np.uint8] = file.arrays[at : at + size] if size else np.empty(0, np.uint8)
-        except (*HDF5_ERRORS, ValueError) as error:
+        except HDF5_ERRORS as error:
             raise self._damaged() from error
         if digest_of(text, [data]) != digest:
             raise self._damaged()
