@@ -133,7 +133,8 @@ def flip_bits(folder, every, seed):
         for at in np.flatnonzero(is_used)[chance.randrange(int(every)) :: int(every)].tolist():
             os.pwrite(file.fileno(), bytes([original[at] ^ 1 << chance.randrange(8)]), at)
             signal.setitimer(signal.ITIMER_PROF, 5)
-            assert (found := contents(path)) in (None, whole), f"unnoticed at byte {at}"
+            found = contents(path)
+            assert found in (None, whole), f"unnoticed at byte {at}"
             outcomes["harmless" if found else "found"] += 1
             os.pwrite(file.fileno(), original[at : at + 1], at)
     print(json.dumps(outcomes))
