@@ -12,6 +12,8 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError, m
 
 SHIPPED = Path(__file__).parent / "dermoscopy"
 CARD = "card.json"
+MAX_CARD_BYTES = 20_000_000
+MAX_FILE_BYTES = 2**31
 
 CLASSES = ("AK", "BCC", "SK", "MEL", "NV", "SCC", "DF", "VASC")
 CANCERS = ("MEL", "SCC", "BCC", "AK")
@@ -23,6 +25,7 @@ InputKind = Literal["rgb", "save", "both"]
 TierName = Literal["live", "capture"]
 FileName = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
 Probability = Annotated[float, Field(ge=0, le=1)]
+Side = Annotated[int, Field(gt=0, le=4096)]
 C = TypeVar("C", bound=BaseModel)
 
 
@@ -34,31 +37,54 @@ class Finder(Entry):
     """The network that outlines lesions. It always sees white light, stretched to its size."""
 
     file: FileName
-    width: int = Field(gt=0)
-    height: int = Field(gt=0)
+    width: Side
+    height: Side
     licence: str
+
+
+class BoxNetwork(Finder):
+    """A network that gives boxes and their classes at once."""
+
+    fit: Literal["stretch", "pad", "pad-to-stride"]
+    """How a frame is brought to its size. The last pads only to a multiple of `stride`."""
+    stride: Side = 32
+    output: Literal["anchors", "rows"] = "anchors"
+    """A column (centre, size, each class's score) an anchor, or rows of (corners, score, class)."""
+    confidence: Probability
+    """A box is reported if its best class scores more than this."""
+    least_confidence: Probability
+    """Where none is, a score above this makes the frame `uncertain` and not `no_lesion`."""
+    overlap: Probability
+    """Of two boxes that overlap by more than this, the weaker is dropped."""
+
+
+class GaborNetwork(Finder):
+    """A network that tells melanoma from the rest, and outlines the lesion."""
+
+    gabor: bool
+    """Whether it reads the Gabor magnitudes, or the equalised picture itself."""
 
 
 class Framing(Entry):
     """The crop that a classifier sees, as in `framing.surround`."""
 
-    margin: float = Field(1.3, gt=0)
-    least: float = Field(0.35, ge=0)
+    margin: float = Field(1.3, gt=0, le=10)
+    least: float = Field(0.35, ge=0, le=10)
 
 
 class Pass(Entry):
     """One classifier at one size, run on some of the eight flips and turns of the crop."""
 
     file: FileName
-    side: int = Field(gt=0)
-    views: tuple[Annotated[int, Field(ge=0, le=7)], ...] = Field((0,), min_length=1)
+    side: Side
+    views: tuple[Annotated[int, Field(ge=0, le=7)], ...] = Field((0,), min_length=1, max_length=8)
     framing: Framing = Framing()
     weight: float = Field(1, gt=0)
 
 
 class Tier(Entry):
     finder_views: int = Field(1, ge=1, le=4)
-    passes: tuple[Pass, ...] = Field(min_length=1)
+    passes: tuple[Pass, ...] = Field((), max_length=16)
     """Their logits are averaged. The first view of the first also gives the features."""
     temperature: float = Field(1, gt=0)
     offsets: dict[str, float] = {}
@@ -78,7 +104,7 @@ class Novelty(Entry):
 class Card(Entry):
     version: Literal[1] = 1
     modality: Literal["dermoscopy"] = "dermoscopy"
-    kind: Literal["find-and-classify"] = "find-and-classify"
+    kind: Literal["find-and-classify", "detector", "gabor-cnn"] = "find-and-classify"
     architecture: str
     classes: tuple[str, ...] = Field(min_length=2)
     input: InputKind
@@ -96,14 +122,19 @@ class Card(Entry):
     def _is_complete(self) -> Self:
         if (self.input == "rgb") != (self.rendering is None):
             raise ValueError("a model names a rendering if, and only if, it reads SAVE")
-        for tier in self.tiers:
+        for tier, entry in self.tiers.items():
+            if bool(entry.passes) != (self.kind == "find-and-classify"):
+                raise ValueError("a tier has passes if, and only if, the kind is find-and-classify")
             if unhashed := set(self.files(tier)) - set(self.sha256):
                 raise ValueError(f"sha256 lacks {', '.join(sorted(unhashed))}")
         return self
 
-    @classmethod
-    def read(cls, folder: Path) -> Self:
-        return read_card(cls, folder, "dermoscopy")
+    @staticmethod
+    def read(folder: Path) -> "Card":
+        """The folder's card, as the class that its kind calls for."""
+        kinds: dict[str, type[Card]] = {"detector": DetectorCard, "gabor-cnn": GaborCard}
+        kind = read_card(_Kind, folder, "dermoscopy").kind
+        return read_card(kinds.get(kind, Card), folder, "dermoscopy")
 
     def write(self, folder: Path) -> None:
         (folder / CARD).write_text(self.model_dump_json(indent=2) + "\n", encoding="utf-8")
@@ -137,12 +168,28 @@ class Card(Entry):
         return f"{self.architecture}-{tier}-{hashlib.sha256(text.encode()).hexdigest()[:8]}"
 
 
+class DetectorCard(Card):
+    kind: Literal["detector"] = "detector"
+    finder: BoxNetwork
+
+
+class GaborCard(Card):
+    kind: Literal["gabor-cnn"] = "gabor-cnn"
+    finder: GaborNetwork
+
+
+class _Kind(BaseModel, defer_build=True):
+    kind: str = ""
+
+
 def read_card(kind: type[C], folder: Path, modality: str) -> C:
     path = folder / CARD
     if not path.is_file():
         raise ValueError(f"{folder} has no {CARD}: give a folder that `dermaflow train` wrote")
+    if path.stat().st_size > MAX_CARD_BYTES:
+        raise ValueError(f"{path} is over the limit of {MAX_CARD_BYTES // 10**6} MB")
     try:
-        return kind.model_validate_json(path.read_bytes())
+        return kind.model_validate_json(path.read_text("utf-8-sig", errors="replace"))
     except ValidationError as error:
         # A wrong version or modality explains every other fault, so it is the one to name.
         first = min(error.errors(), key=lambda each: each["type"] != "literal_error")
@@ -151,5 +198,7 @@ def read_card(kind: type[C], folder: Path, modality: str) -> C:
 
 
 def sha256(path: Path) -> str:
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise ValueError(f"{path} is over the limit of {MAX_FILE_BYTES >> 30} GiB")
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from dermaflow.models.card import Card, TierName
-from dermaflow.models.lesions import LesionModel
 from dermaflow.models.reading import conclude
+from dermaflow.models.serving import Model, open_model
 from dermaflow.training import video
 from dermaflow.training.datasets import splits
 from dermaflow.training.datasets.folders import Tell, read_dataset
@@ -44,7 +44,7 @@ def evaluate(
     as_video: bool = False,
     threads: int = 1,
 ) -> Evaluation:
-    model = LesionModel(folder, tier, threads)
+    model = open_model(folder, tier, threads)
     samples = read_dataset(data, tell, resplit=resplit)
     if collection:
         samples = splits.of_collection(samples, collection)
@@ -133,7 +133,7 @@ def _breakdown(outcomes: Outcomes, names: Sequence[str | None]) -> dict[str, Any
     return parts
 
 
-def _as_video(model: LesionModel, samples: Sequence[Sample], tell: Tell) -> dict[str, Any]:
+def _as_video(model: Model, samples: Sequence[Sample], tell: Tell) -> dict[str, Any]:
     """The scores on the same pictures as they would come from a live camera, in several ways."""
     rng = np.random.default_rng(0)
     usable = [sample for sample in samples if video.has_skin_to_spare(sample)]

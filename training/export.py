@@ -54,6 +54,21 @@ def export_classifier(
     return parity | {"probability_moved_by_int8": round(moved, 4)}
 
 
+def export_detector(
+    network: Any, path: Path, pictures: Sequence[Picture], *, any_size: bool
+) -> dict[str, Any]:
+    """Returns the result of the parity check."""
+    sides = {1: torch.export.Dim.DYNAMIC, 2: torch.export.Dim.DYNAMIC}
+    write_network(network, path, pictures[0], ["boxes"], (sides,) if any_size else None)
+    side = max(pictures[0].shape)
+    wanted, got = (
+        # An end-to-end head sorts its rows, and near ties may fall either way.
+        output[:, 0, 4] if network.end_to_end else np.hstack([output[:, :4] / side, output[:, 4:]])
+        for output in _both(network, path, pictures)
+    )
+    return {"precision": "float32", "largest_difference": _parity(wanted, got)}
+
+
 def write_network(
     network: Any, path: Path, picture: Picture, outputs: list[str], shapes: Any
 ) -> None:

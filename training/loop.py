@@ -76,6 +76,12 @@ def fit(
     return average.cpu().eval(), round(max(done, steps) / per_epoch, 1)
 
 
+def find_device(choice: str) -> str:
+    if choice == "cuda" and not torch.cuda.is_available():
+        raise ValueError("--device cuda: torch finds no CUDA device on this computer")
+    return "cuda" if choice != "cpu" and torch.cuda.is_available() else "cpu"
+
+
 def rate_share(step: int, steps: int) -> float:
     """Rises, holds, then falls to nothing. While it holds, the number of epochs may be changed."""
     rising = (step + 1) / min(WARM_UP_STEPS, steps / 4)

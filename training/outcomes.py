@@ -36,6 +36,7 @@ class Outcomes:
 
     def __init__(self, card: Card, tier: TierName, seen: Sequence[Seen]) -> None:
         self.classes = card.classes
+        self._outlines = card.kind != "detector"
         self.samples = [one.sample for one in seen]
         self.readings = readings = [conclude(one.sightings, card, tier) for one in seen]
         self.truth = np.array([sample.label for sample in self.samples])
@@ -142,9 +143,11 @@ class Outcomes:
         ]
         dice, mask = np.nan, seen.sample.mask(width, height)
         if mask is not None:
+            truth = truth or [extent(mask)]
+        if mask is not None and self._outlines:
             drawn = np.zeros_like(mask)
             cv2.fillPoly(drawn, [np.array(outline.points) for outline, _ in found], (1,))
-            dice, truth = metrics.dice(drawn, mask > 127), truth or [extent(mask)]
+            dice = metrics.dice(drawn, mask > 127)
         if not truth:
             return dice, None
         boxes = [outline.box for outline, _ in found]

@@ -12,8 +12,8 @@ from rich.progress import track
 from dermaflow.imaging.pictures import load_picture
 from dermaflow.models.card import InputKind
 from dermaflow.models.framing import Picture, network_input
-from dermaflow.models.lesions import LesionModel
 from dermaflow.models.reading import Sighting
+from dermaflow.models.serving import Model
 from dermaflow.training.samples import Sample
 
 if TYPE_CHECKING:
@@ -30,12 +30,12 @@ class Seen:
     sightings: list[Sighting]
 
 
-def survey(model: LesionModel, samples: Sequence[Sample], doing: str) -> list[Seen]:
+def survey(model: Model, samples: Sequence[Sample], doing: str) -> list[Seen]:
     model.card.check_rendering(rendering(model.card.input))
     return [look(model, sample, load_picture(sample.path)) for sample in progress(samples, doing)]
 
 
-def look(model: LesionModel, sample: Sample, pixels: Picture) -> Seen:
+def look(model: Model, sample: Sample, pixels: Picture) -> Seen:
     sightings = model.look(pixels, _enhanced(model.card.input, pixels))
     return Seen(sample, pixels.shape[1], pixels.shape[0], sightings)
 

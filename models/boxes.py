@@ -1,0 +1,110 @@
+"""A single-shot detector as it is served: SSD, SSDLite or a YOLO.
+
+Frames are scaled as the detectors' own libraries scale them, so the boxes are theirs too.
+"""
+
+from typing import Any, cast
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from dermaflow.models.card import BoxNetwork, DetectorCard
+from dermaflow.models.framing import Picture, network_input
+from dermaflow.models.outlines import MOST_LESIONS, Outline
+from dermaflow.models.reading import Sighting
+from dermaflow.models.single import SingleNetwork, sighting
+
+PADDING = 114
+Floats = NDArray[np.float32]
+
+
+def scaled(picture: Picture, network: BoxNetwork) -> Picture:
+    """The picture at the network's scale, before any padding."""
+    size = network.width, network.height
+    if network.fit != "stretch":
+        height, width = picture.shape[:2]
+        ratio = min(network.width / width, network.height / height)
+        size = max(1, round(width * ratio)), max(1, round(height * ratio))
+    return cast(Picture, cv2.resize(picture, size))
+
+
+def canvas_for(width: int, height: int, network: BoxNetwork) -> tuple[int, int]:
+    """The size to which a scaled picture is padded."""
+    if network.fit != "pad-to-stride":
+        return network.width, network.height
+    return width + -width % network.stride, height + -height % network.stride
+
+
+def padded(picture: Picture, width: int, height: int) -> tuple[Picture, int, int]:
+    """The picture in the middle of a grey canvas, and where its left and top edges lie."""
+    left, top = (width - picture.shape[1]) // 2, (height - picture.shape[0]) // 2
+    canvas = np.full((height, width, 3), PADDING, np.uint8)
+    canvas[top : top + picture.shape[0], left : left + picture.shape[1]] = picture
+    return canvas, left, top
+
+
+class BoxModel(SingleNetwork):
+    """reading = BoxModel(folder).read(pixels, enhanced)"""
+
+    card: DetectorCard
+
+    def look(self, pixels: Picture, enhanced: Picture | None = None) -> list[Sighting]:
+        """A sighting for each box or, if none is sure enough, one without a box."""
+        (picture,) = network_input(self.card.input, pixels, enhanced)
+        finder = self.card.finder
+        boxes, scores = self.candidates(picture)
+        best = scores.max(1)
+        logits = np.log(scores + 1e-6)
+        if found := [
+            sighting(Outline(_whole_pixels(boxes[i]), (), float(best[i])), logits[i])
+            for i in strongest(boxes, best, finder.confidence, finder.overlap)
+        ]:
+            return found
+        return [sighting(None, logits[best.argmax()], best.max() > finder.least_confidence)]
+
+    def candidates(self, picture: Picture) -> tuple[Floats, Floats]:
+        """Every box that the network proposes, as corners in the picture, and its class scores."""
+        finder = self.card.finder
+        small = scaled(picture, finder)
+        height, width = small.shape[:2]
+        canvas, left, top = padded(small, *canvas_for(width, height, finder))
+        output = self._network.run(None, self._feed(canvas))[0][0].astype(np.float32, copy=False)
+        if finder.output == "rows":
+            corners, scores = _from_rows(output, len(self.card.classes))
+        else:
+            centres, halves = output[:2], output[2:4] / 2
+            corners, scores = np.vstack([centres - halves, centres + halves]).T, output[4:].T
+        size = np.tile(picture.shape[1::-1], 2).astype(np.float32)
+        inside = (corners - np.float32([left, top] * 2)) / np.float32([width, height] * 2)
+        return inside.clip(0, 1) * size, scores
+
+    def _feed(self, canvas: Picture) -> dict[str, Any]:
+        """Our own files take bytes. One that ultralytics exported takes planes of fractions."""
+        port = self._network.get_inputs()[0]
+        if port.type == "tensor(uint8)":
+            return {port.name: canvas[None]}
+        kind = np.float16 if port.type == "tensor(float16)" else np.float32
+        return {port.name: cv2.dnn.blobFromImage(canvas, 1 / 255).astype(kind, copy=False)}
+
+
+def strongest(boxes: Floats, scores: Floats, confidence: float, overlap: float) -> list[int]:
+    """Non-maximum suppression across classes, so that one lesion has one box."""
+    sizes = boxes[:, 2:] - boxes[:, :2]
+    sure = np.flatnonzero((scores > confidence) & (sizes >= 1).all(1))
+    rectangles = np.hstack([boxes[sure, :2], sizes[sure]]).tolist()
+    kept = cv2.dnn.NMSBoxes(rectangles, scores[sure].tolist(), confidence, overlap)
+    return [int(sure[index]) for index in kept[:MOST_LESIONS]]
+
+
+def _from_rows(rows: Floats, classes: int) -> tuple[Floats, Floats]:
+    """An end-to-end head repeats a box for each class that it may be of."""
+    corners, which = np.unique(rows[:, :4], axis=0, return_inverse=True)
+    scores = np.zeros((len(corners), classes), np.float32)
+    np.maximum.at(scores, (which, rows[:, 5].astype(int)), rows[:, 4])
+    return corners, scores
+
+
+def _whole_pixels(box: Floats) -> tuple[int, int, int, int]:
+    x0, y0, x1, y1 = (int(edge + 0.5) for edge in box)
+    return x0, y0, x1, y1

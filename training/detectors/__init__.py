@@ -1,0 +1,1 @@
+"""The five detectors of the SAVE paper."""
