@@ -1,7 +1,7 @@
 """Opening and seeking in a session of ten minutes, and in one ten times as long.
 
 Both have the rows of the default graph (80 a second) with tiny frames, since the size of a frame
-costs the same in either. A part ends every 22 s, as it does with raw 1080p.
+costs the same in either. A part ends every four minutes, as it does with MJPEG and RF.
 """
 
 import random
@@ -29,7 +29,7 @@ from dermaflow.protocols.session.layout import (
     part_path,
 )
 
-ROWS_PER_S, PART_S = 80, 22
+ROWS_PER_S, PART_S = 80, 240
 PIXELS = np.zeros((4, 4, 3), np.uint8)
 GRAPH = {"type": "dermoscopy.quality", "inputs": {"frames": ["camera.frames"]}}
 MANIFEST = Manifest(

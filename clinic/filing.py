@@ -45,6 +45,7 @@ class ExamFile:
         self._path = store.session_path(exam)
         self._manifest = Manifest(id=exam, streams=streams, graph=graph)
         self._state: tuple[str, ExamState] | None = None
+        self._state_ns = 0
         self._exam: Exam | None = None
         self._verdicts: dict[int, Verdict] = {}
         self._findings: dict[int, Finding] = {}
@@ -97,6 +98,9 @@ class ExamFile:
         if self.backlog:
             raise exams.Refusal("The disk is full. Make room, then try again.")
         amended = exams.amend(self._exam, amendment, origin.time_ns)
+        # The latest state stands, and this one must, even if the clock has been set back since.
+        self._state_ns = max(origin.time_ns, self._state_ns + 1)
+        origin = origin.model_copy(update={"time_ns": self._state_ns})
         try:
             self._seal((stream, ExamState(origin=origin, exam=amended)))
         except OSError as error:
@@ -124,6 +128,8 @@ class ExamFile:
         with Session(self._path) as session:
             self._manifest, self._noted = session.manifest, session.events
             self._written = session.last_rows()
+            for last in session.select(session.streams_of(ExamState))[-1:]:
+                self._state_ns = session.entry(last).time_ns
             for path in [*(p.path for p in session.parts if not p.ending), self._path.parent]:
                 disk.sync(path)
             try:
@@ -151,6 +157,7 @@ class ExamFile:
             self._seal((stream, message))
         if isinstance(message, ExamState):
             self._state, self._exam = (stream, message), message.exam
+            self._state_ns = message.origin.time_ns
         elif isinstance(message, Verdict) and subject and subject.lesion:
             self._verdicts[subject.lesion] = message
         elif isinstance(message, Finding) and subject and subject.capture:

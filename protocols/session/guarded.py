@@ -58,7 +58,7 @@ def is_session(path: Path) -> bool:
     with suppress(*HDF5_ERRORS):
         if path.is_file():
             with _vetted(path) as file:
-                return bool(_attribute(file, "format", str) == FORMAT)
+                return bool(_attribute(file.attrs, "format", str) == FORMAT)
     return False
 
 
@@ -98,15 +98,17 @@ class PartFile:
 
 def _read_heading(path: Path) -> Heading:
     with _blaming(path), _vetted(path) as file:
-        if _attribute(file, "format", str) != FORMAT:
+        attributes = file.attrs
+        if _attribute(attributes, "format", str) != FORMAT:
             raise SessionError(f"{path} is an HDF5 file, but not a dermaflow session")
-        version, number = (_attribute(file, name, int) or 0 for name in ("version", "part"))
+        version, number = (_attribute(attributes, name, int) or 0 for name in ("version", "part"))
         if version > FORMAT_VERSION:
             raise SessionError(f"{path} has format version {version}: upgrade dermaflow")
         if version not in ROWS or not 1 <= number <= MOST_PARTS:
             raise ValueError("its version or number is not as dermaflow writes it")
-        text = _attribute(file, "manifest", str) or ""
-        if version > 1 and _attribute(file, "manifest_digest", int) != digest_of(text.encode()):
+        text = _attribute(attributes, "manifest", str) or ""
+        digest = _attribute(attributes, "manifest_digest", int)
+        if version > 1 and digest != digest_of(text.encode()):
             raise ValueError("its manifest does not match its digest")
         for name, dtype in {"index": ROWS[version], "json": np.uint8, "arrays": np.uint8}.items():
             if not _is_plain(file, name, dtype):
@@ -122,19 +124,19 @@ def _parse_manifest(text: str) -> Manifest:
         raise ValueError("its manifest is not as dermaflow writes it") from error
 
 
-def _attribute(file: h5py.File, name: str, kind: type[int] | type[str]) -> Any:
+def _attribute(attributes: h5py.AttributeManager, name: str, kind: type[int] | type[str]) -> Any:
     """Its value, if it is a single one of that kind. Nothing else is read."""
-    if name not in file.attrs or (found := file.attrs.get_id(name)).shape != ():
+    if name not in attributes or (found := attributes.get_id(name)).shape != ():
         return None
     if kind is int:
-        return int(file.attrs[name]) if found.dtype.kind in "iu" else None
+        return int(attributes[name]) if found.dtype.kind in "iu" else None
     is_text = found.dtype.kind == "O" and h5py.check_string_dtype(found.dtype)
-    return file.attrs[name] if is_text else None
+    return attributes[name] if is_text else None
 
 
 def _is_plain(file: h5py.File, name: str, dtype: DTypeLike) -> bool:
     """False for HDF5's ways of reaching into other files, and of loading a plug-in."""
-    if not isinstance(file.get(name, getlink=True), h5py.HardLink):
+    if file.id.links.get_info(name.encode()).type != h5py.h5l.TYPE_HARD:
         return False
     found = h5py.h5d.open(file.id, name.encode())
     made = found.get_create_plist()

@@ -114,17 +114,19 @@ class Visit:
         seen = [capture.number for capture in self.exam.lesions[self.exam.current - 1].kept]
         return self.do(said.Decide, seen=seen, **fields)
 
-    def picture(self, malignancy, replaces=None, scored=True):
+    def picture(self, malignancy, replaces=None, scored=True, concluded=True):
         frame = simulated_frame()
         origin = self._capture("dermoscopy", replaces, frame.mm_per_pixel)
         pixels = frame.pixels.copy()
         pixels[0, 0] = np.random.default_rng(origin.time_ns).integers(0, 256, 3)  # No two alike.
         self.frames[origin.subject.capture] = pixels
         self.file.keep("exam.frames", frame.model_copy(update={"origin": origin, "pixels": pixels}))
-        return self._score("detector.findings", detection(origin, malignancy)) if scored else self
+        if scored:
+            self._score("detector.findings", detection(origin, malignancy), concluded)
+        return self
 
-    def scan(self):
-        update = {"origin": self._capture("ultrasound", None, None)}
+    def scan(self, sweep=None):
+        update = {"origin": self._capture("ultrasound", None, None, sweep)}
         scan, found = simulated_scan()
         self.file.keep("exam.scans", scan.model_copy(update=update))
         return self._score("sonogram.findings", found.model_copy(update=update))
@@ -148,21 +150,27 @@ class Visit:
         self.file.amend(amendment, "amended.states", amendment.origin)
         return self
 
-    def _capture(self, of, replaces, mm_per_pixel):
+    def _capture(self, of, replaces, mm_per_pixel, sweep=None):
         origin = self.now(simulated=self.simulated)
         take = said.TakeCapture(
-            origin=origin, exam=self.id, lesion=self.exam.current, of=of, replaces=replaces
+            origin=origin,
+            exam=self.id,
+            lesion=self.exam.current,
+            of=of,
+            replaces=replaces,
+            sweep=sweep,
         )
         self.exam, origin = exams.add_capture(self.exam, take, origin, mm_per_pixel)
         self._publish()
         return origin
 
-    def _score(self, stream, finding):
+    def _score(self, stream, finding, concluded=True):
         self.file.keep(stream, finding)
         self.findings[finding.origin.subject.capture] = finding
         site = self.exam.lesions[self.exam.current - 1]
         origin = self.now(subject=Subject(exam=self.id, lesion=site.number))
-        self.file.keep("diagnosis.verdicts", conclude(origin, site.kept, self.findings))
+        if concluded:
+            self.file.keep("diagnosis.verdicts", conclude(origin, site.kept, self.findings))
         return self
 
     def _publish(self):

@@ -8,15 +8,38 @@ import pytest
 from dermaflow.clinic import read_session
 from dermaflow.clinic.records import read_evidence, read_records
 from dermaflow.clinic.store import ExamStore
+from dermaflow.nodes.clinic.keeper import Keeper
+from dermaflow.protocols import Origin
+from dermaflow.protocols.exams import EnterHistology
 from dermaflow.protocols.session import Session
+from dermaflow.protocols.session.layout import FORMAT_VERSION
+from dermaflow.runtime import Harness
+
+ARCHIVES = [Path(__file__).with_name(f"exam-v{n + 1}.tar.xz") for n in range(FORMAT_VERSION)]
 
 
-@pytest.mark.parametrize(
-    "archive", sorted(Path(__file__).parent.glob("exam-v*.tar.xz")), ids=lambda path: path.name
-)
-def test_a_stored_exam_opens_replays_and_reports(archive, tmp_path, dermaflow):
-    with tarfile.open(archive) as stored:
+@pytest.fixture(params=ARCHIVES, ids=lambda path: path.name)
+def archive(request, tmp_path):
+    with tarfile.open(request.param) as stored:
         stored.extractall(tmp_path / "exams", filter="data")
+    return request.param
+
+
+def test_a_stored_exam_can_be_amended_whatever_the_clock_says(archive, tmp_path):
+    store = ExamStore(tmp_path / "exams")
+    [name] = store.ids()
+    origin = Origin(source="console", seq=0, time_ns=0)
+    with Harness(Keeper, folder=store.folder) as keeper:
+        keeper.run.shift_ns.value = -keeper.run.own_ns()  # Its clock's battery is flat.
+        keeper.feed(
+            "commands", EnterHistology(origin=origin, exam=name, by="T", lesion=1, label="SK")
+        )
+    with Session(store.session_path(name)) as session:
+        assert read_records(session) == [store.summary(name)]
+    assert store.summary(name).exam.lesions[0].histology.label == "SK"
+
+
+def test_a_stored_exam_opens_replays_and_reports(archive, tmp_path, dermaflow):
     store = ExamStore(tmp_path / "exams")
     [name] = store.ids()
     path, summary = store.session_path(name), store.record(name)
@@ -26,6 +49,7 @@ def test_a_stored_exam_opens_replays_and_reports(archive, tmp_path, dermaflow):
     with Session(path) as session:
         assert read_records(session) == [summary]
         assert read_evidence(session, site.captures[0]).taken.pixels.shape == (180, 240, 3)
+        assert f"exam-v{session.parts[0].version}.tar.xz" == archive.name
         assert len(list(read_session(path))) == sum(map(session.count, session.streams))
     assert dermaflow("session", "verify", path).returncode == 0
     assert dermaflow("replay", path, "--speed", "max", "--out", "again").returncode == 0

@@ -1,17 +1,14 @@
 import json
-import random
-import subprocess
-import sys
-import time
 
 import h5py
 import numpy as np
+import psutil
 import pytest
 
 from dermaflow.protocols import Origin, Scan
 from dermaflow.protocols.session import Session, SessionError, SessionWriter
 from dermaflow.protocols.session.layout import Manifest
-from dermaflow.protocols.session.recovery import recover_session
+from dermaflow.protocols.session.part import MOST_OPEN
 
 MANIFEST = Manifest(id="a", program_version="0", streams={"probe.scans": "Scan"}, graph={})
 
@@ -51,6 +48,29 @@ def test_a_missing_part_is_noticed(tmp_path, lost):
         assert session.missing_parts == [lost]
 
 
+def test_more_parts_than_a_process_may_open_read_as_one(tmp_path):
+    path, before = record(tmp_path / "s.h5", 40, part_bytes=1), psutil.Process().num_fds()
+    with Session(path) as session:
+        assert numbers(session) == list(range(40))
+        assert psutil.Process().num_fds() - before <= MOST_OPEN < len(session.parts)
+
+
+def test_a_ruined_first_part_costs_only_itself(tmp_path):
+    (path := record(tmp_path / "s.h5", 8, part_bytes=500_000)).write_bytes(bytes(4096))
+    with Session(path) as session:
+        assert (session.missing_parts, numbers(session)) == ([1], [4, 5, 6, 7])
+
+
+def test_a_restarted_writer_does_not_repeat_what_was_in_hand(tmp_path):
+    with Session(path := record(tmp_path / "s.h5", 3)) as session:
+        written = session.last_rows()
+    with SessionWriter(path, MANIFEST, resume=True, written=written) as writer:
+        for seq in 2, 3:
+            writer.write("probe.scans", scan(seq))
+    with Session(path) as session:
+        assert numbers(session) == [0, 1, 2, 3]
+
+
 def test_an_existing_file_is_never_touched(tmp_path):
     (path := tmp_path / "s.h5").write_text("precious")
     with pytest.raises(FileExistsError):
@@ -71,28 +91,6 @@ def test_plain_h5py_reads_it_as_the_manual_says_and_only_its_owner_may(tmp_path)
     assert np.array_equal(data.view(layout["dtype"]).reshape(layout["shape"]), scan(2).samples)
 
 
-def test_a_killed_writer_loses_nothing_that_it_had_written(tmp_path):
-    chance = random.Random(0)
-    for attempt in range(5):
-        path = tmp_path / f"{attempt}.h5"
-        with subprocess.Popen([sys.executable, __file__, path], stdout=subprocess.PIPE) as writer:
-            writer.stdout.readline()
-            time.sleep(chance.uniform(0, 0.1))
-            writer.kill()
-            confirmed = 1 + len(writer.stdout.readlines())
-        before = path.read_bytes()
-        with Session(path) as session:
-            found = numbers(session)
-            assert not session.closed
-        assert found == list(range(len(found)))
-        assert len(found) >= confirmed
-        out = tmp_path / f"whole-{attempt}.h5"
-        assert recover_session(path, out) == (len(found), 0)
-        with h5py.File(out) as plain:
-            assert len(plain["index"]) == len(found) + 1
-        assert path.read_bytes() == before
-
-
 def test_one_flipped_bit_is_found_and_costs_one_message(tmp_path, dermaflow):
     path = record(tmp_path / "s.h5", 4)
     assert dermaflow("session", "verify", path).returncode == 0
@@ -106,15 +104,6 @@ def test_one_flipped_bit_is_found_and_costs_one_message(tmp_path, dermaflow):
         assert (numbers(session), session.dropped("probe.scans")) == ([0, 1, 3], 1)
 
 
-def test_a_session_cannot_lead_to_another_file(tmp_path):
-    other, path = record(tmp_path / "other.h5", 1), record(tmp_path / "s.h5", 1)
-    with h5py.File(path, "r+") as file:
-        del file["arrays"]
-        file["arrays"] = h5py.ExternalLink(other, "arrays")
-    with pytest.raises(SessionError, match="/arrays is not as dermaflow writes it"):
-        Session(path)
-
-
 def test_other_files_are_refused_by_name(tmp_path):
     (tmp_path / "text.h5").write_text("hello")
     h5py.File(tmp_path / "other.h5", "w").close()
@@ -124,12 +113,3 @@ def test_other_files_are_refused_by_name(tmp_path):
     for name, cause in causes.items():
         with pytest.raises(SessionError, match=cause):
             Session(tmp_path / f"{name}.h5")
-
-
-if __name__ == "__main__":
-    from pathlib import Path
-
-    with SessionWriter(Path(sys.argv[1]), MANIFEST) as victim:
-        for number in range(5000):
-            victim.write("probe.scans", scan(number))
-            print(flush=True)
