@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -27,7 +27,7 @@ ENOUGH_TO_JUDGE = 20
 
 
 def finish(draft: Card, out: Path, training: Sequence[Sample], val: Sequence[Sample]) -> Card:
-    """The card is written last, so that a folder with a card is a whole, calibrated model."""
+    """Learns which lesions are familiar, and seals the model."""
     models = {
         tier: LesionModel(out, tier, threads=cv2.getNumThreads(), card=draft)
         for tier in draft.tiers
@@ -44,13 +44,26 @@ def finish(draft: Card, out: Path, training: Sequence[Sample], val: Sequence[Sam
         for tier, model in models.items()
     }
     limit = novelty_limit([one.sightings[0].novelty for one in seen["live"]])
+    update = {
+        "novelty": Novelty(file=NOVELTY, limit=limit),
+        "sha256": draft.sha256 | {NOVELTY: sha256(out / NOVELTY)},
+    }
+    return seal(draft.model_copy(update=update), out, seen, training, val)
+
+
+def seal(
+    draft: Card,
+    out: Path,
+    seen: Mapping[TierName, Sequence[Seen]],
+    training: Sequence[Sample],
+    val: Sequence[Sample],
+) -> Card:
+    """The card is written last, so that a folder with a card is a whole, calibrated model."""
     card = draft.model_copy(
         update={
             "tiers": {tier: calibrate(draft, tier, seen[tier]) for tier in draft.tiers},
-            "novelty": Novelty(file=NOVELTY, limit=limit),
             "training": draft.training | _census(training, val),
             "limits": (*draft.limits, *_limits(draft.classes, training, val)),
-            "sha256": draft.sha256 | {NOVELTY: sha256(out / NOVELTY)},
         }
     )
     for tier in card.tiers:
