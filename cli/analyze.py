@@ -1,4 +1,6 @@
 import os
+import re
+from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -50,56 +52,69 @@ def analyze(
     from dermaflow.cli.execute import default_out, execute
     from dermaflow.nodes.session.archive import Archive, survey
     from dermaflow.protocols import Frame, Scan
+    from dermaflow.runtime.draft import Draft, Entry
     from dermaflow.runtime.graph import Graph
     from dermaflow.runtime.node import printable
 
-    def build(ports: dict[type, str], done: frozenset[str]) -> Graph:
-        draft = graphs.read_graph(graph)
-        draft.keep_simulators = True
-        graphs.adjust(draft, profile, None, pictures)
-        _set_defaults(draft, append=bool(done))
-        _read_files(graphs.adjust(draft, None, assignments), ports, paths=paths, done=done)
-        return Graph(draft, live=False)
-
     out = out or default_out()
-    everything = build({Frame: "files.frames", Scan: "files.scans"}, frozenset())
-    config = everything.nodes["files"].config
+    draft = graphs.read_graph(graph)
+    draft.keep_simulators = True
+    graphs.adjust(draft, profile, assignments, pictures)
+    feeds = _read_files(draft, paths, [Frame, Scan])
+    reader = draft.nodes["files"]
+    config = Graph(Draft({"files": reader})).nodes["files"].config
     assert isinstance(config, Archive.Config)
-    files = survey(config, out)
+    files, others = survey(config, out)
     if not any(path.exists() for path in files):
-        raise ValueError(_why_nothing(paths))
+        raise ValueError(_why_nothing(paths, others))
 
-    read = {link.output for link in everything.links if link.sender == "files"}
+    bookmark = Bookmark(out, _job(draft))
+    left = {path: files[path] for path in files if printable(path) not in bookmark.done}
+    reader.put("surveyed", Entry(left, "analyze"))
+    _set_defaults(draft, append=bool(bookmark.done))
+    # Only the branches that have work are started.
+    contents = set(files.values())
+    if Frame in feeds and contents - {"ultrasound"}:
+        graphs.rewire(draft, {feeds[Frame]: "files.frames"})
+    if Scan in feeds and (contents & {"ultrasound", "session"} or Frame not in feeds):
+        graphs.rewire(draft, {feeds[Scan]: "files.scans"})
+    built = Graph(draft, live=False)
+    read = {link.output for link in built.links if link.sender == "files"}
     for modality, port in {"dermoscopy": "frames", "ultrasound": "scans"}.items():
         if port not in read and (left_out := [path for path in files if files[path] == modality]):
             raise ValueError(f"this graph has no nodes for {modality}, which {left_out[0]} needs")
 
-    bookmark = Bookmark(out, everything.as_written())
-    done, had_errors = bookmark.resume()
-    if done:
-        echo(f"Going on after the {len(done)} files that are done.")
+    bookmark.lay()
+    if others:
+        echo(f"Passing over {_kinds(others)}.")
+    if bookmark.done:
+        echo(f"Going on after the {len(bookmark.done)} files that are done.")
     if ray:
         from dermaflow.cli.cluster import analyze_on_cluster
 
         arguments = ["--graph", graph, *["--pictures"] * pictures]
         arguments += [f"--profile={each}" for each in profile or []]
         # Each batch is given one core.
-        arguments += [f"--set={name}.threads=1" for name in everything.nodes if name != "files"]
+        arguments += [f"--set={name}.threads=1" for name in built.nodes if name != "files"]
         arguments += [f"--set={each}" for each in assignments or []]
-        left = [path for path in files if printable(path) not in done]
-        finished, flawless = True, analyze_on_cluster(ray, left, arguments, out)
+        finished, flawless = True, analyze_on_cluster(ray, list(left), arguments, out)
     else:
-        # Only the branches that have work are started.
-        contents, ports = set(files.values()), dict[type, str]()
-        if contents - {"ultrasound"}:
-            ports[Frame] = "files.frames"
-        if contents & {"ultrasound", "session"}:
-            ports[Scan] = "files.scans"
-        outcome = execute(build(ports, done), out, metrics_port=metrics_port)
+        outcome = execute(built, out, metrics_port=metrics_port)
         finished, flawless = outcome.succeeded and not outcome.interrupted, not outcome.errors
     if finished:
         bookmark.finish()
-    raise Exit(0 if finished and flawless and not had_errors else 1)
+    raise Exit(0 if finished and flawless and not bookmark.had_errors else 1)
+
+
+def _job(draft: "Draft") -> str:
+    """All that decides the results, however it was written."""
+    return repr(
+        [
+            (name, node.type and node.type.value, {key: entry.value for key, entry in given})
+            for name, node in draft.nodes.items()
+            for given in (node.inputs.items(), node.settings.items())
+        ]
+    )
 
 
 def _set_defaults(draft: "Draft", append: bool) -> None:
@@ -115,25 +130,39 @@ def _set_defaults(draft: "Draft", append: bool) -> None:
             node.settings.setdefault(key, Entry(value, "analyze"))
 
 
-def _read_files(draft: "Draft", ports: dict[type, str], **settings: object) -> None:
-    """Puts one reader of files in place of the devices. What was set on them applies to it."""
+def _read_files(draft: "Draft", paths: list[Path], kinds: list[type]) -> dict[type, str]:
+    """Puts one reader of files in place of the devices, and returns the outputs it stands for.
+
+    What was set on those devices applies to it.
+    """
     from dermaflow.cli import graphs
     from dermaflow.nodes.session.archive import Archive
     from dermaflow.runtime import Output, Source
 
     taken_out = graphs.take_out_live_nodes(draft)
-    draft.add("files", {"type": "session.archive", **settings}, "analyze")
-    unclaimed = dict(ports)  # Of two cameras the first gets the pictures, so each is scored once.
+    draft.add("files", {"type": "session.archive", "paths": paths}, "analyze")
+    feeds: dict[
+        type, str
+    ] = {}  # Of two cameras the first gets the pictures, so each is scored once.
     for name, (cls, device) in taken_out.items():
         for port, output in cls.ports(Output).items() if issubclass(cls, Source) else ():
-            if feed := unclaimed.pop(output.kind, None):
-                graphs.rewire(draft, {f"{name}.{port}": feed})
+            if output.kind in kinds and output.kind not in feeds:
+                feeds[output.kind] = f"{name}.{port}"
                 device_only = cls.Config.model_fields.keys() - Archive.Config.model_fields.keys()
                 shared = {key: e for key, e in device.settings.items() if key not in device_only}
                 draft.nodes["files"].settings |= shared
+    return feeds
 
 
-def _why_nothing(paths: list[Path]) -> str:
+def _kinds(files: list[Path]) -> str:
+    """By suffix alone, since a name may be a patient's."""
+    suffixes = Counter(path.suffix.lower() for path in files)
+    usual = [each for each, _ in suffixes.most_common(6) if re.fullmatch(r"\.[a-z]\w{0,3}", each)]
+    return f"{len(files)} file(s) of other kinds" + (f" ({', '.join(usual)})" if usual else "")
+
+
+def _why_nothing(paths: list[Path], others: list[Path]) -> str:
     if missing := [str(path) for path in paths if not path.exists()]:
         return f"no such file or folder: {', '.join(missing)}"
-    return f"no pictures, videos, ultrasound files or sessions in {', '.join(map(str, paths))}"
+    nothing = f"no pictures, videos, ultrasound files or sessions in {', '.join(map(str, paths))}"
+    return f"{nothing}, only {_kinds(others)}" if others else nothing

@@ -4,6 +4,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
+from pydantic import Field
+
 from dermaflow.imaging.files import find_files
 from dermaflow.nodes.camera.reading import is_frame_file, read_frames
 from dermaflow.nodes.session.replay import read_entry
@@ -22,15 +24,16 @@ class Archive(Source):
     class Config(ScanSettings):
         paths: tuple[Path, ...]
         """Files and folders. In a folder, files of other kinds are passed over."""
-        done: frozenset[str] = frozenset()
-        """Files to pass over, since an interrupted run got through them."""
+        surveyed: dict[Path, Content] | None = Field(None, exclude=True)
+        """The files to read and what each holds, if `paths` have been searched already."""
 
     config: Config
     frames = Output(Frame)
     scans = Output(Scan)
 
     def acquire(self) -> None:
-        files = survey(self.config, self.host.run.out)
+        if (files := self.config.surveyed) is None:
+            files, _ = survey(self.config, self.host.run.out)
         for done, (path, content) in enumerate(files.items()):
             for message in self._read(path, content):
                 self.expect(len(files) - done)
@@ -75,9 +78,10 @@ class Archive(Source):
         raise ValueError("not a picture, video, ultrasound file or session, going by its name")
 
 
-def survey(config: Archive.Config, out: Path) -> dict[Path, Content]:
-    """Every file to be read, with what it seems to hold."""
+def survey(config: Archive.Config, out: Path) -> tuple[dict[Path, Content], list[Path]]:
+    """Every file to be read, with what it seems to hold; and those of other kinds."""
     found: dict[Path, Content] = {}
+    others = []
     drawn = (out / "pictures").absolute()
     for given in config.paths:
         for path in find_files([given]) if given.is_dir() else [given]:
@@ -85,13 +89,15 @@ def survey(config: Archive.Config, out: Path) -> dict[Path, Content]:
             named = path.is_dir() or (path == given and not (path.exists() and is_companion(path)))
             if named or (content != "unknown" and drawn not in path.absolute().parents):
                 found[path] = content
+            elif not (is_companion(path) or drawn.parent in path.absolute().parents):
+                others.append(path)
     sessions = [path for path, content in found.items() if content == "session"]
     if sessions:
         from dermaflow.protocols.session.layout import find_parts
 
         for later in {part for first in sessions for part in [*find_parts(first).values()][1:]}:
             found.pop(later, None)
-    return {path: found[path] for path in found if printable(path) not in config.done}
+    return found, others
 
 
 def _content(path: Path, settings: ScanSettings) -> Content:
@@ -116,3 +122,4 @@ def _read_session(path: Path) -> Iterator[Message]:
             message = read_entry(session, entry)
             origin = message.origin.model_copy(update={"source": printable(path)})
             yield message.model_copy(update={"origin": origin})
+        session.require_whole()
