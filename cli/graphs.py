@@ -21,6 +21,8 @@ def find_yaml(name: str, what: str, shipped_in: Path) -> Path:
         return Path(name)
     if name.lower() in shipped:
         return shipped[name.lower()]
+    if Path(name).is_dir():
+        raise GraphError(f"{name} is a folder, not a {what} file")
     if Path(name).suffix or len(Path(name).parts) > 1:
         raise GraphError(f"there is no {what} file {name}")
     raise GraphError(unknown(what, name, shipped))

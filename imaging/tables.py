@@ -8,6 +8,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -85,7 +86,7 @@ class Table:
 
     def error(self, index: int, column: str, problem: str) -> ValueError:
         """An error to raise about one cell, which names its file, line and value."""
-        value = self.rows[index][column_name(column)]
+        value = self.rows[index][column_name(column)][:200]
         return ValueError(f"{self.path}, line {self.lines[index]}: {column} {value!r} {problem}")
 
     @cached_property
@@ -163,7 +164,9 @@ def _regularity(text: str, separator: str) -> tuple[int, bool]:
     A tie goes against the comma, which may be a decimal one.
     """
     sample = islice(_split(text[:_CHARACTERS_TO_SAMPLE], separator), _LINES_TO_SAMPLE)
-    widths = Counter(len(cells) for _, cells in sample if len(cells) > 1)
+    widths: Counter[int] = Counter()
+    with suppress(csv.Error):  # With the wrong separator, a long row is one cell, and too long.
+        widths.update(len(cells) for _, cells in sample if len(cells) > 1)
     rows = max(widths.values(), default=0)
     return rows, (separator != ",") == bool(rows)
 

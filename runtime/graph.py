@@ -1,6 +1,7 @@
 """A checked graph: every type found, every setting valid, every port rightly wired."""
 
 import graphlib
+import os
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from operator import attrgetter
@@ -249,9 +250,10 @@ def _settings(model: type[Settings], entries: dict[str, Entry]) -> dict[str, Any
     try:
         config = model(**values)
     except ValidationError as error:
-        for key in {problem["loc"][0] for problem in error.errors() if problem["loc"]}:
-            if key in entries and values[key] is not None and entries[key].text is not None:
-                values[key] = entries[key].text
+        for problem in error.errors():
+            key = str(problem["loc"][0]) if problem["loc"] else ""
+            if values.get(key) is not None and (text := entries[key].text) is not None:
+                values[key] = text.strip().lower() if problem["type"] == "literal_error" else text
         config = model(**values)
     for key, entry in entries.items():
         if isinstance(path := getattr(config, key, None), Path):
@@ -260,7 +262,8 @@ def _settings(model: type[Settings], entries: dict[str, Entry]) -> dict[str, Any
 
 
 def _absolute(path: Path, folder: Path) -> Path:
-    return (folder / path.expanduser()).absolute()
+    # Path.expanduser would raise for ~name, where there is no such user.
+    return (folder / os.path.expanduser(path)).absolute()  # noqa: PTH111
 
 
 def _problems(

@@ -1,8 +1,8 @@
 """What a user may call a rendering: a shipped mode, a list of bands, or a file."""
 
+import os
 import re
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 
@@ -26,7 +26,7 @@ def is_file(mode: str) -> bool:
 
 def resolve(mode: str) -> Rendering:
     if is_file(mode):
-        return Rendering.load(Path(mode).expanduser())
+        return Rendering.load(os.path.expanduser(mode))  # noqa: PTH111
     name = mode.strip().lower()
     if (name := _SPELLINGS.get(name, name)) in MODES:
         return Rendering.shipped(name)

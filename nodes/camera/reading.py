@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from dermaflow.imaging.files import PICTURE_SUFFIXES, VIDEO_SUFFIXES
+from dermaflow.imaging.files import PICTURE_SUFFIXES, VIDEO_SUFFIXES, suffix_of
 from dermaflow.protocols import Frame, Origin
 
 
 def is_frame_file(path: Path) -> bool:
-    return path.suffix.lower() in PICTURE_SUFFIXES | VIDEO_SUFFIXES
+    return suffix_of(path) in PICTURE_SUFFIXES | VIDEO_SUFFIXES
 
 
 def read_frames(path: Path, origin: Callable[[], Origin]) -> Iterator[Frame]:

@@ -1,7 +1,6 @@
 """Frames kept as arrays, in NumPy, MATLAB and HDF5 files."""
 
 import math
-import struct
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,12 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dermaflow.imaging.bounded import check_unpacked, inflate
 from dermaflow.imaging.npz import MAX_BYTES, read_npz
 from dermaflow.imaging.ultrasound.echoes import MIN_SIDE, Echoes, Signal, check_size, identify
 from dermaflow.imaging.ultrasound.formats.binary import as_complex
 
-MATLAB_HEADER_BYTES, MATLAB_COMPRESSED = 128, 15
+MANY_LINES = 64
 FACTS = ("sample_mm", "line_mm", "sampling_mhz", "frequency_mhz")
 HERTZ_NAMES = {"fs": "sampling_mhz", "fc": "frequency_mhz", "f0": "frequency_mhz"}
 
@@ -52,6 +50,8 @@ def _frames(
             if sideways is None:
                 signal, turned = identify(image.T if reverse else image, signal)
                 sideways = turned != reverse
+                if signal == "rf" and sideways and frame_axis == 2 and frames >= MANY_LINES:
+                    raise _unclear(array.shape)  # It may be a long sweep, with its frames first.
                 if signal == "iq":  # A line has more samples than a frame has lines.
                     sideways = image.shape[1] > image.shape[0]
             signal = signal or identify(image)[0]
@@ -76,7 +76,9 @@ def _open(path: Path) -> Iterator[tuple[Mapping[str, Any], bool]]:
     import h5py
 
     if suffix == ".mat" and not h5py.is_hdf5(path):
-        yield _load_matlab(path), False
+        from dermaflow.imaging.ultrasound.formats.matlab import read_variables
+
+        yield read_variables(path), False
         return
     with h5py.File(path, "r") as hdf:
         found: dict[str, Any] = dict(hdf.attrs)
@@ -92,34 +94,6 @@ def _is_safe(item: Any) -> bool:
     if chunks and math.prod(chunks) * item.dtype.itemsize > MAX_BYTES:
         raise ValueError(f"the chunks of {item.name} are over the limit of {MAX_BYTES / 1e6:g} MB")
     return True
-
-
-def _matlab_unpacked(path: Path) -> Iterator[bytes]:
-    """The content of a version 5 or 7 file's compressed variables."""
-    with path.open("rb") as file:
-        order = {b"IM": "<", b"MI": ">"}.get(file.read(MATLAB_HEADER_BYTES)[-2:])
-        while order and len(tag := file.read(8)) == 8:
-            kind, size = struct.unpack(f"{order}2I", tag)
-            end = file.tell() + size
-            if kind == MATLAB_COMPRESSED:
-                yield from inflate(file)
-            elif not kind:
-                return
-            file.seek(end)
-
-
-def _load_matlab(path: Path) -> dict[str, Any]:
-    from scipy.io import loadmat
-
-    if path.stat().st_size > MAX_BYTES:
-        raise ValueError(f"it is over the limit of {MAX_BYTES / 1e6:g} MB: save it with -v7.3")
-    check_unpacked(_matlab_unpacked(path), MAX_BYTES)
-    try:
-        contents: dict[str, Any] = loadmat(path, simplify_cells=True)
-    except Exception as error:  # SciPy answers damage with exceptions of many kinds.
-        raise ValueError(f"not a MATLAB file, or a truncated one: {error}") from error
-    structs = {name: value for name, value in contents.items() if isinstance(value, dict)}
-    return contents | {f"{s}/{name}": v for s in structs for name, v in structs[s].items()}
 
 
 def _choose(contents: Mapping[str, Any], variable: str | None) -> Any:
@@ -168,10 +142,15 @@ def _frame_axis(shape: tuple[int, ...], names: list[str] | None) -> int | None:
     axis = 0 if shape[0] <= shape[2] else 2
     rivals = [size for other, size in enumerate(shape) if other != axis]
     if shape[axis] >= MIN_SIDE and shape[axis] * 2 > min(rivals):
-        raise ValueError(
-            f"any axis of {shape} could count the frames: set `axes`, such as frame,line,sample"
-        )
+        raise _unclear(shape)
     return axis
+
+
+def _unclear(shape: tuple[int, ...]) -> ValueError:
+    return ValueError(
+        f"it is unclear which axis of {shape} counts the frames: "
+        "set `axes`, such as frame,line,sample"
+    )
 
 
 def _frame(array: Any, frame_axis: int | None, number: int) -> NDArray[Any]:

@@ -60,7 +60,8 @@ def read_tar(path: Path) -> Iterator[Echoes]:
                 raise ValueError("the archive holds no Clarius .raw or .raw.lzo file")
             for _, forms in sorted(captures.items()):
                 yield from _first_readable(archive, members, forms)
-    except (tarfile.TarError, EOFError, OverflowError, RecursionError) as error:
+    # tarfile believes whatever size a header states, and follows headers by recursion.
+    except (tarfile.TarError, EOFError, MemoryError, OverflowError, RecursionError) as error:
         raise ValueError(f"the archive is truncated or damaged: {error}") from error
 
 

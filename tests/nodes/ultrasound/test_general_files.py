@@ -102,6 +102,13 @@ def test_unclear_arrays_are_not_guessed(frames, pictures, read, tmp_path):
             read(path)
 
 
+def test_a_sweep_with_more_frames_than_lines_is_not_cut_the_wrong_way(frames, read, tmp_path):
+    path = save(tmp_path / "long.npy", rf=frames[:, :256, :64].repeat(100, axis=0))
+    with pytest.raises(ValueError, match="set `axes`"):
+        read(path)
+    assert len(read(path, axes="frame,sample,line")) == 300
+
+
 def test_a_picture_is_a_scan_only_on_request_and_has_no_spacing(pictures, read, tmp_path):
     Image.fromarray(pictures[0]).save(path := tmp_path / "b.png", dpi=(300, 300))
     assert not is_scan_file(path, ScanSettings())
