@@ -1,5 +1,6 @@
 """Writes one exam's session, and keeps its summary in step."""
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -7,14 +8,15 @@ from typing import Any
 
 from dermaflow.clinic import exams
 from dermaflow.clinic.backlog import Backlog, must_be_kept
-from dermaflow.clinic.encoding import as_delivered
+from dermaflow.clinic.encoding import as_delivered, as_sent
 from dermaflow.clinic.records import ExamRecord, read_findings, read_records
 from dermaflow.clinic.store import ExamStore
 from dermaflow.protocols import Finding, Frame, Message, Origin, Scan
 from dermaflow.protocols.exams import Amendment, Change, DeleteExam, Exam, ExamState, Verdict
 from dermaflow.protocols.messages import Event
-from dermaflow.protocols.session import Session, SessionWriter, disk
-from dermaflow.protocols.session.layout import Manifest
+from dermaflow.protocols.session import Session, SessionError, SessionWriter, disk
+from dermaflow.protocols.session.layout import EVENTS, Manifest
+from dermaflow.protocols.session.part import Entry
 
 PART_BYTES = 4 * 10**9
 
@@ -34,9 +36,9 @@ class ExamFile:
         streams: dict[str, str],
         graph: dict[str, Any],
         news: Callable[[], list[Event]],
-        backlog: Backlog,
+        backlog: Backlog | None = None,
     ) -> None:
-        self.backlog = backlog
+        self.backlog = Backlog(None, "keeper", time.time_ns) if backlog is None else backlog
         self.problem: str | None = None
         """The system's words for why the last write failed."""
         self._store = store
@@ -138,8 +140,8 @@ class ExamFile:
                 self._findings = read_findings(session, record.exam.captures)
             except ValueError:  # The summary may still know what the session has lost.
                 record = self._store.record(self._id)
+            self._saved = {*record.saved, *_unlisted_captures(session, record.exam)}
         self._exam, self._verdicts = record.exam, dict(record.verdicts)
-        self._saved = set(record.saved)
         self._summary_is_due = record != self._store.summary(self._id)
 
     def _write(self, stream: str, message: Message) -> None:
@@ -176,7 +178,8 @@ class ExamFile:
     def _summarise(self) -> bool:
         if not (self._summary_is_due and self._exam):
             return False
-        saved = tuple(sorted(self._saved))
+        # A capture may overtake the state that lists it, and would be of no use without that.
+        saved = tuple(sorted(self._saved & {capture.number for capture in self._exam.captures}))
         record = ExamRecord(exam=self._exam, verdicts=self._verdicts, saved=saved)
         self._store.save_summary(record.with_referrals(lambda _: self._findings))
         self._summary_is_due = False
@@ -193,3 +196,15 @@ class ExamFile:
             yield
         except OSError as error:
             self.problem = error.strerror or str(error)
+
+
+def _unlisted_captures(session: Session, exam: Exam) -> Iterator[int]:
+    """Those that were sealed ahead of their state. Each is the first row of its part."""
+    listed = {capture.origin.time_ns for capture in exam.captures}
+    for entry in (Entry(part, 0) for part in session.parts if len(part.rows)):
+        with suppress(SessionError):
+            if entry.stream != EVENTS and entry.time_ns not in listed:
+                message = as_sent(entry.message())
+                subject = message.origin.subject
+                if isinstance(message, Frame | Scan) and subject and subject.capture:
+                    yield subject.capture

@@ -1,5 +1,7 @@
+import errno
 import itertools
 import json
+import os
 from datetime import UTC, datetime
 from io import FileIO
 from pathlib import Path
@@ -43,6 +45,7 @@ class Results(Node):
     def start(self) -> None:
         self._timeline = self.recall(Timeline) or Timeline()
         self._files: dict[str, FileIO] = {}
+        self._unwritten = 0
         try:
             self.host.run.out.mkdir(parents=True, exist_ok=True)
             if not (self.host.restarts or self.config.append):
@@ -70,6 +73,8 @@ class Results(Node):
         self._write(self.host.name, failure.origin, failure.failed_modality, fields)
 
     def stop(self) -> None:
+        if self._unwritten:
+            self.log.critical("%d results were not written", self._unwritten)
         for file in self._files.values():
             file.close()
 
@@ -95,7 +100,18 @@ class Results(Node):
             "time": datetime.fromtimestamp(origin.time_ns / 1e9, UTC).isoformat(),
             "latency_ms": round((run.now_ns() - origin.time_ns) / 1e6, 1) if run.live else None,
         }
-        self._file(name).write(json.dumps(line).encode() + b"\n")
+        try:
+            _append_whole(self._file(name), json.dumps(line).encode() + b"\n")
+        except OSError as error:
+            self._unwritten += 1
+            self.log.critical("results are NOT being written: %s", error.strerror)
+
+
+def _append_whole(file: FileIO, line: bytes) -> None:
+    """A disk that fills takes part of a line, which would ruin the next one too."""
+    if (written := file.write(line)) < len(line):
+        file.truncate(file.tell() - written)
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
 
 def set_aside(path: Path) -> Path | None:

@@ -11,7 +11,6 @@ import numpy as np
 import pytest
 
 from dermaflow.clinic import exams
-from dermaflow.clinic.backlog import Backlog
 from dermaflow.clinic.filing import ExamFile
 from dermaflow.clinic.store import ExamStore
 from dermaflow.clinic.verdict import conclude
@@ -89,9 +88,7 @@ class Visit:
         self.id, self.path = self.exam.id, store.session_path(self.exam.id)
         facts = {"rendering": Enhancer.default().rendering}
         news = [Event(time_ns=0, node="save", kind="facts", facts=facts)]
-        self.file = ExamFile(
-            store, self.id, STREAMS, {}, lambda: news, Backlog(None, "keeper", time.time_ns)
-        )
+        self.file = ExamFile(store, self.id, STREAMS, {}, lambda: news)
         self._publish()
 
     def now(self, **fields):

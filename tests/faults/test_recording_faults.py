@@ -3,6 +3,7 @@
 import errno
 import os
 import random
+import resource
 import shutil
 import signal
 import subprocess
@@ -17,10 +18,13 @@ import pytest
 
 from dermaflow.clinic.records import read_evidence, read_records
 from dermaflow.clinic.store import ExamStore
-from dermaflow.protocols import Failure
+from dermaflow.nodes.sinks.results import Results
+from dermaflow.protocols import Failure, Finding, Origin
 from dermaflow.protocols.session import Session, SessionError
 from dermaflow.protocols.session.layout import find_parts
 from dermaflow.protocols.session.recovery import find_faults, recover_session
+from dermaflow.runtime import Harness
+from dermaflow.runtime.run import Run
 
 SUBJECTS = Path(__file__).with_name("recording_subjects.py")
 RECORDED = ["camera.frames", "operator.commands", "exam.frames"]
@@ -176,10 +180,11 @@ def kill_round(program, disk, chance, victims):
     program.until(lambda: not program.family())
 
 
+@pytest.mark.parametrize("batch", range(10 if os.environ.get("DERMAFLOW_FAULTS") == "full" else 1))
 def test_kills_of_the_recorders_and_of_the_whole_graph(
-    bedside, launch, tmp_path, run_dir, full, seed, figure
+    bedside, launch, tmp_path, run_dir, full, seed, figure, batch
 ):
-    chance, rounds = random.Random(seed), 50 if full else 1
+    chance, rounds = random.Random(f"{seed} {batch}"), 5 if full else 1
     victims = ["recorder"] * (3 if full else 1) + ["keeper"] * (2 if full else 1)
     lags_s, frames, captures, files = [], 0, 0, 0
     for number in range(rounds):
@@ -271,6 +276,24 @@ def test_a_full_disk_is_alarmed_and_counted_and_costs_no_capture(bedside, launch
         )
     finally:
         os.close(handle)
+
+
+def test_results_on_a_full_disk_stay_whole_lines_and_the_loss_is_counted(tmp_path, caplog):
+    finding = Finding(origin=Origin(source="camera", seq=0, time_ns=0), status="ok")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    with Harness(Results, Run(out=tmp_path, live=False)) as results:
+        results.feed("findings", finding)
+        size = (tmp_path / "results.jsonl").stat().st_size
+        resource.setrlimit(resource.RLIMIT_FSIZE, (size + 9, limits[1]))
+        try:
+            results.feed("findings", finding)
+            results.feed("findings", finding)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        results.feed("findings", finding)
+    first, second = (tmp_path / "results.jsonl").read_text().splitlines()
+    assert first == second
+    assert "2 results were not written" in caplog.text
 
 
 def test_a_slow_disk_is_alarmed_and_counted_and_holds_up_nothing(

@@ -304,6 +304,18 @@ def test_a_power_cut_that_ruins_the_running_part_costs_no_capture(kept, tmp_path
     assert record.exam.patient == PATIENT
 
 
+def test_a_capture_that_overtakes_its_state_is_confirmed_only_with_it(desk, tmp_path):
+    taken, store = capture(desk), ExamStore(tmp_path / "exams")
+    *earlier, listing = [("exam.states", state) for state in desk.sent["states"]]
+    for life, saved in ([*earlier, ("exam.frames", taken)], ()), ([listing], (1,)):
+        keeper = Harness(Keeper, desk.run, folder=store.folder)
+        keeper.senders = STREAMS
+        with keeper:
+            for stream, message in life:
+                keeper.feed("streams", message, stream)
+        assert store.summary(desk.exam.id).saved == saved
+
+
 def test_a_command_that_comes_again_after_a_kill_counts_once(desk):
     command = e.AddLesion(origin=desk.origin(), exam=desk.exam.id, body_site="Arm")
     desk.feed("commands", command)
