@@ -8,8 +8,6 @@ from zmq.auth import create_certificates, load_certificate
 
 from dermaflow.protocols.links import Socket
 
-MOST_FRAME_BYTES = 512 << 20
-
 
 def make_keys(hosts: Sequence[str], folder: Path) -> None:
     """A folder for each host, with its own secret key and every host's public key."""
@@ -47,7 +45,6 @@ class Keys:
             socket.curve_serverkey = self._known[server]
         else:
             socket.curve_server = True
-        socket.maxmsgsize = MOST_FRAME_BYTES if server else 4096
         # TCP alone would take minutes to give up on a cut cable, and seconds to try again.
         socket.heartbeat_ivl, socket.heartbeat_timeout = 1000, 5000
         socket.set(zmq.CONNECT_TIMEOUT, 1000)

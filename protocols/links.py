@@ -18,6 +18,7 @@ from typing import Literal
 import zmq
 
 from dermaflow.protocols.parcels import Header, Parcel
+from dermaflow.protocols.wire import MOST_ARRAY_BYTES
 
 Delivery = Literal["latest", "buffered", "lossless"]
 Socket = zmq.Socket[bytes]
@@ -27,6 +28,8 @@ BUFFER_BYTES = 256 << 20
 WINDOW_MESSAGES = 64
 WINDOW_BYTES = 4 << 20
 """Past either window a sender awaits an acknowledgement, once two messages are in flight."""
+MOST_REPLY_BYTES = 4096
+"""A sender hangs up on a reader that says more than this."""
 
 
 class Tally(ctypes.Structure):
@@ -180,7 +183,9 @@ class Inlet:
 
     def receive(self) -> None:
         for header, *frames in waiting_at(self.socket):
-            self.arrived.append((Header.model_validate_json(header), frames))
+            # With no header it has no number. If it had one, the gap will show.
+            with suppress(ValueError):
+                self.arrived.append((Header.read(header), frames))
 
     def acknowledge(self) -> None:
         # With no sender there is nobody to tell, and its successor starts afresh.
@@ -202,12 +207,14 @@ def new_dealer(context: zmq.Context[Socket]) -> Socket:
     # Each connection starts afresh, so a sender that has been restarted hears the announcement.
     dealer.immediate = 1
     dealer.reconnect_ivl = 20
+    dealer.maxmsgsize = MOST_ARRAY_BYTES + MOST_REPLY_BYTES  # Encryption adds a little.
     return dealer
 
 
 def new_router(context: zmq.Context[Socket]) -> Socket:
     router = _socket(context, zmq.ROUTER)
     router.router_handover = 1
+    router.maxmsgsize = MOST_REPLY_BYTES
     return router
 
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import NonNegativeInt
+from pydantic import Field, NonNegativeInt
 
 from dermaflow.protocols import wire
 from dermaflow.protocols.messages import Message, Record
@@ -14,6 +14,7 @@ from dermaflow.protocols.pool import Pool
 
 INLINE_BYTES = 64 << 10
 """Smaller arrays are quicker through the socket than through a slot."""
+MOST_HEADER_BYTES = 16 << 10
 
 Mark = Literal["step", "end"]
 
@@ -24,12 +25,18 @@ class Handle(wire.Layout):
 
 
 class Header(Record):
-    seq: int
+    seq: Annotated[int, Field(ge=0, lt=2**63)]
     """Counts the output's messages from 1, across restarts. A mark repeats the last number."""
     mark: Mark | None = None
     kind: str = ""
     life: int = 0
     arrays: tuple[Handle, ...] = ()
+
+    @classmethod
+    def read(cls, frame: bytes) -> Self:
+        if len(frame) > MOST_HEADER_BYTES:
+            raise ValueError(f"a header may have {MOST_HEADER_BYTES:,} bytes at most")
+        return cls.model_validate_json(frame)
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -6,9 +6,17 @@ from typing import Annotated, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field, NonNegativeInt
+from pydantic import Field, ValidationError
 
 from dermaflow.protocols.messages import Message, Record
+
+MOST_ARRAYS = 64
+MOST_ARRAY_BYTES = 1 << 30
+"""For each array. The largest picture that is read takes a third of it."""
+MOST_TEXT_BYTES = 32 << 20
+MOST_VALUES = 500_000
+"""In a message's JSON, going by its commas. Each may cost a report of what is wrong with it."""
+MOST_FAULTS_TOLD = 20
 
 
 class Layout(Record):
@@ -16,7 +24,9 @@ class Layout(Record):
 
     dtype: Annotated[str, Field(pattern=r"^[<|](b1|[iu][1248]|f[248]|c8|c16)$")]
     """In NumPy's notation. Little-endian numbers only: an object array would be a pointer."""
-    shape: Annotated[tuple[NonNegativeInt, ...], Field(max_length=8)]
+    shape: Annotated[
+        tuple[Annotated[int, Field(ge=0, le=MOST_ARRAY_BYTES)], ...], Field(max_length=8)
+    ]
 
     @classmethod
     def of(cls, array: NDArray[Any], **fields: Any) -> Self:
@@ -33,11 +43,30 @@ class Layout(Record):
 def split(message: Message) -> tuple[bytes, list[NDArray[Any]]]:
     """The message's JSON, in which each array field is a position in the returned list."""
     arrays: list[NDArray[Any]] = []
-    return message.model_dump_json(context=arrays).encode(), arrays
+    text = message.model_dump_json(context=arrays).encode()
+    _check_limits(text, arrays)
+    return text, arrays
 
 
 def combine(kind: str, text: bytes, arrays: Sequence[NDArray[Any]]) -> Message:
     """Undoes `split`, validating everything."""
     if kind not in Message.kinds:
-        raise ValueError(f"unknown kind of message {kind!r}")
-    return Message.kinds[kind].model_validate_json(text, context=arrays)
+        raise ValueError(f"unknown kind of message {kind!r:.100}")
+    _check_limits(text, arrays)
+    try:
+        return Message.kinds[kind].model_validate_json(text, context=arrays)
+    except ValidationError as error:
+        if (faults := error.error_count()) <= MOST_FAULTS_TOLD:
+            raise
+    raise ValueError(f"not a {kind}: it has {faults:,} faults")
+
+
+def _check_limits(text: bytes, arrays: Sequence[NDArray[Any]]) -> None:
+    if len(text) > MOST_VALUES and (len(text) > MOST_TEXT_BYTES or text.count(b",") > MOST_VALUES):
+        limits = f"{MOST_TEXT_BYTES >> 20} MiB and {MOST_VALUES:,} values"
+        raise ValueError(f"a message's JSON may have {limits} at most: put bulk in arrays")
+    if len(arrays) > MOST_ARRAYS:
+        raise ValueError(f"a message may have {MOST_ARRAYS} arrays at most, not {len(arrays)}")
+    for array in arrays:
+        if array.nbytes > MOST_ARRAY_BYTES:
+            raise ValueError(f"a message's array may have {MOST_ARRAY_BYTES >> 20} MiB at most")

@@ -32,7 +32,7 @@ class Harness:
         self.name = node.__name__.lower()
         self.restarts = 0
         self.run = run or Run(out=Path())
-        self.sender = ""
+        self.sender, self.number = "", 0
         self.senders: dict[str, str] = {}
         self.sent: dict[str, list[Any]] = defaultdict(list)
         self.facts: dict[str, JsonValue] = {}
@@ -51,7 +51,7 @@ class Harness:
         self.node.stop()
 
     def feed(self, port: str, message: Message, sender: str = "test.out") -> None:
-        self.sender = sender
+        self.sender, self.number = sender, self.number + 1
         self._dispatcher.deliver(port, _over_the_wire(message))
 
     def acquire(self, count: int | None = None, seconds: float = 30) -> dict[str, list[Any]]:

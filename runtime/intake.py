@@ -38,6 +38,7 @@ class Intake:
         # After a restart the sender repeats what it had no answer to.
         if header.seq > tally.position:
             self._miss(feeder, header.seq - tally.position - 1)
+            self._node.host.number = header.seq
             if tally.in_hand != header.seq:
                 tally.attempts = 0
                 tally.in_hand = header.seq
@@ -91,8 +92,9 @@ class Intake:
             log.warning("could not handle a frame (%s)", kind)
             self._fail(message, str(error))
         else:
-            where = "".join(traceback.format_tb(error.__traceback__))
-            log.error("%scould not handle a frame (%s)", where, kind)
+            calls = traceback.extract_tb(error.__traceback__)
+            where = "".join(calls.format())
+            log.error("%scould not handle a frame (%s from `%s`)", where, kind, calls[-1].line)
             self._fail(message, f"{self._node.host.name} failed: {error!r}")
 
     def _fail(self, message: Message, reason: str) -> None:

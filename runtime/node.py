@@ -65,6 +65,8 @@ class Host(Protocol):
     restarts: int
     run: Run
     sender: str
+    number: int
+    """That of the message in hand, among all that `sender` has sent in this run."""
     senders: dict[str, str]
     """Each output that feeds the node, and the name of its kind of message."""
 

@@ -128,7 +128,7 @@ class Wiring:
             self._bell_pull.send(b"!")
 
     def hear_readers(self) -> None:
-        for reader, reply in waiting_at(self._router):
+        for reader, reply, *_ in waiting_at(self._router):
             if end := self._outlets.get(link_of(reader)):
                 end[1].hear(reader, reply)
             else:

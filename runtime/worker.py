@@ -58,7 +58,7 @@ class Worker:
     def __init__(self, plan: Plan, board: Board, journal: Journal) -> None:
         self.name = plan.name
         self.run = plan.run
-        self.sender = ""
+        self.sender, self.number = "", 0
         self._board = board
         self._journal = journal
         self._node_names = plan.topology.nodes

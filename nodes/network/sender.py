@@ -80,7 +80,7 @@ class Sender(Node):
             self.log.critical("%d messages never reached another host, and are lost", owed)
 
     def _hear(self) -> None:
-        for name, reply in waiting_at(self._router):
+        for name, reply, *_ in waiting_at(self._router):
             if end := self._links.get(link_of(name)):
                 end[0].hear(name, reply)
             elif reply.startswith(b"{"):

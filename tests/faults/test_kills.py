@@ -13,8 +13,8 @@ from dataclasses import dataclass
 
 import httpx
 
+from dermaflow.clinic import read_session
 from dermaflow.clinic.store import ExamStore
-from dermaflow.protocols.session import Session
 
 BACK_WITHIN_S = 3
 CAPTURE_EVERY = 10
@@ -213,7 +213,7 @@ def test_strikes_on_the_default_graph_cost_no_capture(
         for lesion in range(1, 11 if full else 2):
             operator.command("AddLesion", exam=exam, body_site="Back")
             striker.between = lambda lesion=lesion: operator.capture(exam, lesion)
-            striker.strike(50 if full else nodes, mean_gap_s=0.3, most_down=2)
+            striker.strike(50 if full else nodes, mean_gap_s=0.3, most_down=2 if full else 4)
         program.until(lambda: striker.wait(0) or operator.acknowledged)
         operator.command("EndExam", exam=exam)
     program.until(lambda: store.record(exam).settled)
@@ -221,8 +221,8 @@ def test_strikes_on_the_default_graph_cost_no_capture(
 
     record = store.record(exam)
     assert len(record.saved) == len(record.exam.captures) >= operator.acknowledged
-    with Session(store.session_path(exam)) as session:
-        assert session.closed
+    stored = read_session(store.session_path(exam), ["exam.frames", "exam.scans"])
+    assert {message.origin.subject.capture for _, message in stored} == set(record.saved)
     errors = [line["reason"] for line in lines("results.jsonl") if line["status"] == "error"]
     assert all(reason.startswith("skipped:") for reason in errors)
     figure(striker.report())
