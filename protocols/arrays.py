@@ -1,7 +1,7 @@
 """Array fields for messages: each declares its dtype and axes, and travels beside the JSON."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import Annotated, Any, get_args
 
 import numpy as np
@@ -25,12 +25,7 @@ class Axes:
     def check(self, array: object) -> NDArray[Any]:
         if not isinstance(array, np.ndarray):
             raise ValueError(f"expected an array, got {type(array).__name__}")
-        fits = array.ndim == len(self.names) and all(
-            size == len(name)
-            for name, size in zip(self.names, array.shape, strict=True)
-            if name.isupper()
-        )
-        if not fits or array.dtype not in self.dtypes:
+        if not _fits(self.names, self.dtypes, array.shape, array.dtype):
             raise ValueError(f"expected {self}, got {array.dtype} of shape {array.shape}")
         return array
 
@@ -64,6 +59,15 @@ class Axes:
             raise ValueError("arrays have no JSON form: use dermaflow.protocols.wire.split")
         beside.append(array)
         return len(beside) - 1
+
+
+@lru_cache(maxsize=256)
+def _fits(
+    names: tuple[str, ...], dtypes: tuple[str, ...], shape: tuple[int, ...], dtype: np.dtype[Any]
+) -> bool:
+    sizes = zip(names, shape, strict=False)
+    channels_fit = all(size == len(name) for name, size in sizes if name.isupper())
+    return len(shape) == len(names) and channels_fit and dtype in dtypes
 
 
 @cache

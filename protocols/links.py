@@ -1,8 +1,8 @@
 """The two ends of a link. A sender binds one ROUTER, and each reader connects a DEALER to it.
 
-A reader announces itself with an empty frame, and acknowledges each message by its number. The
-sender keeps a message until then, so it decides what is dropped, and can send again what a
-restarted reader never saw.
+A reader announces itself with an empty frame, and acknowledges messages by number. The sender
+keeps a message until then, so it decides what is dropped, and can send again what a restarted
+reader never saw. While a reader has a backlog, small messages and their answers go in batches.
 
 A reader's routing id is LINK#PID. Were it the same after a restart, a new message could reach the
 new process ahead of the older ones that its announcement asks for.
@@ -17,17 +17,22 @@ from typing import Literal
 
 import zmq
 
-from dermaflow.protocols.parcels import Header, Parcel
-from dermaflow.protocols.wire import MOST_ARRAY_BYTES
+from dermaflow.protocols.parcels import INLINE_BYTES, Header, Parcel, unbundle
+from dermaflow.protocols.wire import MOST_ARRAY_BYTES, MOST_TEXT_BYTES
 
 Delivery = Literal["latest", "buffered", "lossless"]
 Socket = zmq.Socket[bytes]
+# As plain numbers, since arithmetic on pyzmq's flags takes longer than sending.
+MORE, NO_WAIT, READABLE = int(zmq.SNDMORE), int(zmq.DONTWAIT), int(zmq.POLLIN)
 
 BUFFER_BYTES = 256 << 20
 """What a `buffered` link may queue before it drops."""
-WINDOW_MESSAGES = 64
+WINDOW_MESSAGES = 128
 WINDOW_BYTES = 4 << 20
 """Past either window a sender awaits an acknowledgement, once two messages are in flight."""
+BACKLOG = 8
+"""With this many messages in flight the reader is busy, and the next can wait for company."""
+BATCH = 48
 MOST_REPLY_BYTES = 4096
 """A sender hangs up on a reader that says more than this."""
 
@@ -89,7 +94,12 @@ class Outlet:
     @property
     def backed_up(self) -> bool:
         """Whether the sender must take no more work for now."""
-        return self._delivery == "lossless" and bool(self._waiting) and not self.finished
+        return self._delivery == "lossless" and self.is_stalled and not self.finished
+
+    @property
+    def is_stalled(self) -> bool:
+        """Whether messages wait for the reader's answer, and not only for their batch to fill."""
+        return bool(self._waiting) and not (self._reader and self._has_credit())
 
     @property
     def finished(self) -> bool:
@@ -107,7 +117,8 @@ class Outlet:
 
     def offer(self, parcel: Parcel) -> None:
         """Sends, queues or drops the parcel. It never waits."""
-        self.tally.sent = max(self.tally.sent, parcel.seq)
+        if parcel.seq > self.tally.sent:
+            self.tally.sent = parcel.seq
         if self.finished:
             return
         if self._delivery == "latest" and not parcel.essential:
@@ -161,13 +172,30 @@ class Outlet:
         return flying < 2 or (flying < WINDOW_MESSAGES and self._flying_bytes < WINDOW_BYTES)
 
     def _flush(self) -> None:
-        while self._reader and self._waiting and (self._waiting[0].mark or self._has_credit()):
+        while self._is_due() and (batch := self._next_batch()):
+            self._router.send(self._reader, MORE)
+            self._router.send(b"".join(batch))
+        self.tally.depth = len(self._waiting) + len(self._in_flight)
+
+    def _is_due(self) -> bool:
+        return bool(self._reader and self._waiting) and (
+            len(self._in_flight) < BACKLOG
+            or len(self._waiting) >= BATCH
+            or self._queued_bytes - self._flying_bytes >= INLINE_BYTES
+        )
+
+    def _next_batch(self) -> list[bytes]:
+        batch: list[bytes] = []
+        full_at = self._flying_bytes + INLINE_BYTES
+        while self._waiting and (self._waiting[0].mark or self._has_credit()):
             parcel = self._waiting.popleft()
-            self._router.send_multipart([self._reader, *parcel.frames])
+            batch.append(parcel.data)
             if parcel.mark != "step":
                 self._in_flight.append(parcel)
                 self._flying_bytes += parcel.size
-        self.tally.depth = len(self._waiting) + len(self._in_flight)
+            if len(batch) == BATCH or self._flying_bytes >= full_at:
+                break
+        return batch
 
 
 class Inlet:
@@ -176,21 +204,31 @@ class Inlet:
     def __init__(self, context: zmq.Context[Socket], name: bytes, tally: Tally) -> None:
         self.tally = tally
         self.arrived: deque[tuple[Header, list[bytes]]] = deque()
+        self._unanswered = 0
         self.socket = new_dealer(context)
         tally.reader_pid = os.getpid()
         self.socket.routing_id = b"%b#%d" % (name, tally.reader_pid)
         self.socket.probe_router = 1
 
     def receive(self) -> None:
-        for header, *frames in waiting_at(self.socket):
-            # With no header it has no number. If it had one, the gap will show.
+        while _is_readable(self.socket):
+            # With no header a message has no number. If it had one, the gap will show.
             with suppress(ValueError):
-                self.arrived.append((Header.read(header), frames))
+                for header, *frames in unbundle(self.socket.recv()):
+                    self.arrived.append((Header.read(header), frames))
+
+    def settle(self, header: Header) -> None:
+        """After taking an arrival: answers now, unless it holds no slot and more is at hand."""
+        self._unanswered += not header.mark
+        holds_slots = header.arrays and any(handle.place for handle in header.arrays)
+        if self._unanswered >= (BATCH // 2 if self.arrived and not holds_slots else 1):
+            self.acknowledge()
 
     def acknowledge(self) -> None:
+        self._unanswered = 0
         # With no sender there is nobody to tell, and its successor starts afresh.
         with suppress(zmq.Again):
-            self.socket.send(b"%d" % self.tally.position, zmq.DONTWAIT)
+            self.socket.send(b"%d" % self.tally.position, NO_WAIT)
 
     def close(self) -> None:
         self.tally.reader_gone = 1
@@ -207,7 +245,7 @@ def new_dealer(context: zmq.Context[Socket]) -> Socket:
     # Each connection starts afresh, so a sender that has been restarted hears the announcement.
     dealer.immediate = 1
     dealer.reconnect_ivl = 20
-    dealer.maxmsgsize = MOST_ARRAY_BYTES + MOST_REPLY_BYTES  # Encryption adds a little.
+    dealer.maxmsgsize = MOST_ARRAY_BYTES + MOST_TEXT_BYTES + WINDOW_BYTES
     return dealer
 
 
@@ -219,9 +257,12 @@ def new_router(context: zmq.Context[Socket]) -> Socket:
 
 
 def waiting_at(socket: Socket) -> Iterator[list[bytes]]:
-    with suppress(zmq.Again):
-        while True:
-            yield socket.recv_multipart(zmq.DONTWAIT)
+    while _is_readable(socket):
+        yield socket.recv_multipart()
+
+
+def _is_readable(socket: Socket) -> bool:
+    return bool(zmq.zmq_poll([(socket, READABLE)], 0))
 
 
 def _socket(context: zmq.Context[Socket], kind: int) -> Socket:

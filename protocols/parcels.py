@@ -1,8 +1,9 @@
-"""A message packed as ZeroMQ frames: a header, its JSON, then each array that has no slot."""
+"""A message packed as frames: a header, its JSON, then each array that has no slot."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Annotated, Any, Literal, Self
+import struct
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,32 +18,34 @@ INLINE_BYTES = 64 << 10
 MOST_HEADER_BYTES = 16 << 10
 
 Mark = Literal["step", "end"]
+Place = tuple[NonNegativeInt, NonNegativeInt]
 
 
 class Handle(wire.Layout):
-    place: tuple[NonNegativeInt, NonNegativeInt] | None = None
+    place: Place | None = None
     """The slot and the offset in it, or None if the bytes follow as a frame."""
 
 
 class Header(Record):
     seq: Annotated[int, Field(ge=0, lt=2**63)]
-    """Counts the output's messages from 1, across restarts. A mark repeats the last number."""
+    """Counts the output's messages from 1, across restarts. The end repeats the last number."""
     mark: Mark | None = None
     kind: str = ""
     life: int = 0
     arrays: tuple[Handle, ...] = ()
 
     @classmethod
+    @lru_cache(maxsize=2)  # Under `replay` every other header is the same mark.
     def read(cls, frame: bytes) -> Self:
         if len(frame) > MOST_HEADER_BYTES:
             raise ValueError(f"a header may have {MOST_HEADER_BYTES:,} bytes at most")
         return cls.model_validate_json(frame)
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Parcel:
+class Parcel(NamedTuple):
     seq: int
-    frames: list[bytes]
+    data: bytes
+    """The frames, as `bundle` joins them."""
     size: int = 0
     essential: bool = True
     mark: Mark | None = None
@@ -50,15 +53,30 @@ class Parcel:
     """Keeps the sender's hold on the slots for as long as the parcel is queued or in flight."""
 
 
+def bundle(frames: Sequence[bytes]) -> bytes:
+    """The number of frames, their lengths, and then the frames. Bundles may follow one another."""
+    return b"".join([struct.pack(f"<B{len(frames)}Q", len(frames), *map(len, frames)), *frames])
+
+
+def unbundle(data: bytes) -> Iterator[list[bytes]]:
+    at = 0
+    while at < len(data):
+        count, at = data[at], at + 1 + 8 * data[at]
+        if at > len(data):
+            raise ValueError("a bundle of frames is cut short")
+        lengths = struct.unpack_from(f"<{count}Q", data, at - 8 * count)
+        yield [data[at : (at := at + length)] for length in lengths]
+
+
 def pack_mark(mark: Mark, seq: int) -> Parcel:
-    return Parcel(seq, [Header(seq=seq, mark=mark).model_dump_json().encode()], mark=mark)
+    header = Header(seq=seq, mark=mark).model_dump_json().encode()
+    return Parcel(seq, bundle([header]), mark=mark)
 
 
 def pack(message: Message, seq: int, pool: Pool) -> Parcel:
     """With each large array in a slot."""
     text, arrays = wire.split(message)
-    shared = [_shared(array, pool) for array in arrays]
-    return _parcel(message, seq, pool.life, text, [(each, pool.locate(each)) for each in shared])
+    return _parcel(message, seq, pool.life, text, [_placed(array, pool) for array in arrays])
 
 
 def pack_inline(message: Message, seq: int, life: int = 0) -> Parcel:
@@ -88,18 +106,28 @@ def _parcel(
     seq: int,
     life: int,
     text: bytes,
-    arrays: list[tuple[NDArray[Any], tuple[int, int] | None]],
+    arrays: list[tuple[NDArray[Any], Place | None]],
 ) -> Parcel:
-    handles = tuple(Handle.of(array, place=place) for array, place in arrays)
-    header = Header(seq=seq, kind=type(message).__name__, life=life, arrays=handles)
-    inline = [array.tobytes() for array, place in arrays if not place]
-    return Parcel(
-        seq,
-        [header.model_dump_json().encode(), text, *inline],
-        size=len(text) + sum(array.nbytes for array, _ in arrays),
-        essential=message.essential,
-        held=[array for array, place in arrays if place],
-    )
+    layouts, inline, held, size = [], [], [], len(text)
+    for array, place in arrays:
+        layouts.append((array.dtype, array.shape, place))
+        size += array.nbytes
+        if place:
+            held.append(array)
+        else:
+            inline.append(array.tobytes())
+    header = b'{"seq":%d,%b' % (seq, _header_after_seq(type(message).__name__, life, *layouts))
+    return Parcel(seq, bundle([header, text, *inline]), size, message.essential, None, held)
+
+
+@lru_cache(maxsize=256)
+def _header_after_seq(
+    kind: str, life: int, *layouts: tuple[np.dtype[Any], tuple[int, ...], Place | None]
+) -> bytes:
+    """A stream's headers differ in little but their numbers, so the rest is written once."""
+    arrays = [Handle(dtype=dtype.str, shape=shape, place=place) for dtype, shape, place in layouts]
+    header = Header(seq=0, kind=kind, life=life, arrays=tuple(arrays))
+    return header.model_dump_json(exclude={"seq"}).encode().removeprefix(b"{")
 
 
 def _message(header: Header, frames: Sequence[bytes], opened: dict[int, NDArray[Any]]) -> Message:
@@ -113,13 +141,13 @@ def _message(header: Header, frames: Sequence[bytes], opened: dict[int, NDArray[
     return wire.combine(header.kind, frames[0], arrays)
 
 
-def _shared(array: NDArray[Any], pool: Pool) -> NDArray[Any]:
+def _placed(array: NDArray[Any], pool: Pool) -> tuple[NDArray[Any], Place | None]:
     """`array` in a slot, copied there if need be; or as it is, if it is small or none is free."""
-    if pool.locate(array):
-        array.flags.writeable = False
-    elif array.nbytes >= INLINE_BYTES and pool.locate(
-        slot := pool.borrow(array.shape, array.dtype)
-    ):
-        np.copyto(slot, array)
-        return slot
-    return array
+    if place := pool.locate(array):
+        array.setflags(write=False)
+    elif array.nbytes >= INLINE_BYTES:
+        slot = pool.borrow(array.shape, array.dtype)
+        if place := pool.locate(slot):
+            np.copyto(slot, array)
+            return slot, place
+    return array, place

@@ -120,7 +120,7 @@ class Pool:
         if self._mapped_size(slot) < end and self._map(slot) < end:
             raise ValueError(f"an array runs past the end of slot {slot}")
         array = self._lease(slot, offset, shape, dtype, writable=False)
-        if sum(held not in self._own for held in self._leases) > MOST_HELD:
+        if len(self._leases) > MOST_HELD and self._foreign_holds() > MOST_HELD:
             array = array.copy()
             array.flags.writeable = False
         return array
@@ -148,6 +148,9 @@ class Pool:
                 with suppress(FileNotFoundError):
                     os.truncate(self._path(slot), 0)
         self._used.clear()
+
+    def _foreign_holds(self) -> int:
+        return sum(slot not in self._own for slot in self._leases)
 
     def _reserve(self, size: int) -> int | None:
         """The first free slot that is large enough, which is the likeliest to be in cache."""

@@ -12,7 +12,7 @@ from dermaflow.protocols.messages import Message, Record
 
 MOST_ARRAYS = 64
 MOST_ARRAY_BYTES = 1 << 30
-"""For each array. The largest picture that is read takes a third of it."""
+"""For a message's arrays together. The largest picture that is read takes a third of it."""
 MOST_TEXT_BYTES = 32 << 20
 MOST_VALUES = 500_000
 """In a message's JSON, going by its commas. Each may cost a report of what is wrong with it."""
@@ -43,7 +43,7 @@ class Layout(Record):
 def split(message: Message) -> tuple[bytes, list[NDArray[Any]]]:
     """The message's JSON, in which each array field is a position in the returned list."""
     arrays: list[NDArray[Any]] = []
-    text = message.model_dump_json(context=arrays).encode()
+    text = message.__pydantic_serializer__.to_json(message, context=arrays)
     _check_limits(text, arrays)
     return text, arrays
 
@@ -67,6 +67,5 @@ def _check_limits(text: bytes, arrays: Sequence[NDArray[Any]]) -> None:
         raise ValueError(f"a message's JSON may have {limits} at most: put bulk in arrays")
     if len(arrays) > MOST_ARRAYS:
         raise ValueError(f"a message may have {MOST_ARRAYS} arrays at most, not {len(arrays)}")
-    for array in arrays:
-        if array.nbytes > MOST_ARRAY_BYTES:
-            raise ValueError(f"a message's array may have {MOST_ARRAY_BYTES >> 20} MiB at most")
+    if sum([array.nbytes for array in arrays]) > MOST_ARRAY_BYTES:
+        raise ValueError(f"a message's arrays may have {MOST_ARRAY_BYTES >> 20} MiB at most")

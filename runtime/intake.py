@@ -34,6 +34,7 @@ class Intake:
             self._miss(feeder, header.seq - tally.position)
             inlet.close()
         if header.mark:
+            inlet.settle(header)
             return False
         # After a restart the sender repeats what it had no answer to.
         if header.seq > tally.position:
@@ -47,7 +48,10 @@ class Intake:
                 tally.received += 1
             else:
                 self._miss(feeder, 1)
-        inlet.acknowledge()
+            # Let go first, so that the sender can fill the same slot again while it is in cache.
+            del message
+            self._pool.collect()
+        inlet.settle(header)
         return True
 
     def _open(self, feeder: Feeder, header: Header, frames: list[bytes]) -> Message | None:

@@ -10,11 +10,9 @@ from pathlib import Path
 from dermaflow.protocols.parcels import Parcel
 from dermaflow.protocols.pool import has_room
 
-LENGTH_BYTES = 8
-
 
 class Outbox:
-    """One output's. Each parcel is a file named by its number, with a length before each frame."""
+    """One output's. Each parcel is a file named by its number."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -30,9 +28,7 @@ class Outbox:
             self._folder.mkdir(exist_ok=True)
             if not has_room(self._folder, parcel.size):
                 return False
-            with nascent.open("wb") as file:
-                for frame in parcel.frames:
-                    file.writelines([len(frame).to_bytes(LENGTH_BYTES), frame])
+            nascent.write_bytes(parcel.data)
             nascent.replace(self._folder / str(parcel.seq))
         except OSError:
             with suppress(OSError):
@@ -46,8 +42,5 @@ class Outbox:
             (self._folder / str(self._kept.pop(0))).unlink(missing_ok=True)
 
     def _read(self, seq: int) -> Parcel:
-        frames = []
-        with (self._folder / str(seq)).open("rb") as file:
-            while length := file.read(LENGTH_BYTES):
-                frames.append(file.read(int.from_bytes(length)))
-        return Parcel(seq, frames, size=sum(map(len, frames)))
+        data = (self._folder / str(seq)).read_bytes()
+        return Parcel(seq, data, size=len(data))

@@ -34,7 +34,7 @@ class Taps:
 
     def offer(self, port: str, message: Message, seq: int) -> None:
         if names := self.wanting(port):
-            frames = pack_inline(message, seq).frames
+            data = pack_inline(message, seq).data
             for name in names:
-                self._router.send_multipart([name, *frames])
+                self._router.send_multipart([name, data])
                 self._unanswered[name] += 1

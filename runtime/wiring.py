@@ -2,7 +2,7 @@
 
 import socket
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -12,13 +12,14 @@ import zmq
 
 from dermaflow.protocols import Message
 from dermaflow.protocols.links import Inlet, Outlet, Socket, Tally, link_of, new_router, waiting_at
-from dermaflow.protocols.parcels import Mark, Parcel, pack, pack_inline, pack_mark
+from dermaflow.protocols.parcels import Parcel, pack, pack_inline, pack_mark
 from dermaflow.protocols.pool import Pool
 from dermaflow.runtime.graph import Link
 from dermaflow.runtime.outbox import Outbox
 from dermaflow.runtime.taps import Taps
 
 TRIM_EVERY_S = 10.0
+STEP = pack_mark("step", 0)
 
 
 @dataclass(frozen=True)
@@ -103,6 +104,7 @@ class Wiring:
             port: Fan(ends, Outbox(topology.folder / f"outbox-{node}.{port}"))
             for port, ends in by_port.items()
         }
+        self._data_outlets = [outlet for link, outlet in self._outlets.values() if not link.control]
         self._last_seq = {port: fan.resume() for port, fan in self._fans.items()}
         self._next_trim = time.monotonic() + TRIM_EVERY_S
 
@@ -151,15 +153,20 @@ class Wiring:
         self._last_seq[port] = seq
         self._taps.offer(port, message, seq)
         # Heard only now, a reader that has become free gets this message and not an older one.
-        self.hear_readers()
+        if fan and any(outlet.is_stalled for outlet in fan.outlets):
+            self.hear_readers()
 
     def skip(self, port: str, count: int) -> None:
         self._last_seq[port] = self._last_seq.get(port, 0) + count
 
-    def mark(self, mark: Mark) -> None:
+    def end_step(self) -> None:
+        for outlet in self._data_outlets:
+            outlet.offer(STEP)
+
+    def end_stream(self) -> None:
         for link, outlet in self._outlets.values():
             if not link.control:
-                outlet.offer(pack_mark(mark, self._last_seq[link.output]))
+                outlet.offer(pack_mark("end", self._last_seq[link.output]))
 
     def tidy(self) -> None:
         """Frees what no reader needs any more."""
@@ -174,11 +181,11 @@ class Wiring:
 
     @property
     def readers_ready(self) -> bool:
-        return all(outlet.ready for outlet in self._data_outlets())
+        return all(outlet.ready for outlet in self._data_outlets)
 
     @property
     def backed_up(self) -> bool:
-        return any(outlet.backed_up for outlet in self._data_outlets())
+        return any(outlet.backed_up for outlet in self._data_outlets)
 
     @property
     def delivered(self) -> bool:
@@ -187,6 +194,3 @@ class Wiring:
 
     def close(self) -> None:
         self._context.destroy()
-
-    def _data_outlets(self) -> Iterator[Outlet]:
-        return (outlet for link, outlet in self._outlets.values() if not link.control)

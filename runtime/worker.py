@@ -24,6 +24,8 @@ from dermaflow.runtime.node import Node, Run, Source
 from dermaflow.runtime.wiring import Feeder, Topology, Wiring
 
 TICK_S = 0.25
+GLANCE_S = 0.0002
+"""A node that has work at hand looks at its sockets no more often than this."""
 FOLLOW_S = 1.5
 """How long a source that `follows` goes on after the others have been told to stop."""
 
@@ -75,7 +77,7 @@ class Worker:
         self._acquiring = False
         self._stopped = False
         self._awake_since = time.perf_counter()
-        self._next_tick = 0.0
+        self._next_tick = self._next_glance = 0.0
         self._stop_at: float | None = None
 
     def work(self) -> None:
@@ -102,7 +104,7 @@ class Worker:
             self._node.stop()
         for feeder in self._wiring.feeders:
             feeder.inlet.close()
-        self._wiring.mark("end")
+        self._wiring.end_stream()
         self._wait_until(lambda: self._wiring.delivered)
         self._wiring.close()
         self._vitals.finished = 1
@@ -140,7 +142,7 @@ class Worker:
 
     def _end_step(self) -> None:
         self._vitals.steps += 1
-        self._wiring.mark("step")
+        self._wiring.end_step()
         self._wait_until(lambda: not self._wiring.backed_up)
 
     def _has_open_input(self) -> bool:
@@ -153,10 +155,13 @@ class Worker:
 
     def _serve(self, wait_s: float) -> None:
         """Does what cannot wait for the node: heartbeat, acknowledgements, commands, ticks."""
+        if not wait_s and time.monotonic() < self._next_glance:
+            return
         self._vitals.heartbeats += 1
         self._vitals.waiting = wait_s > 0
         self._wiring.exchange(wait_s)
         self._vitals.waiting = 0
+        self._next_glance = time.monotonic() + GLANCE_S
         if self._stopped or self._intake.busy:
             return
         if self._vitals.relieved:

@@ -11,7 +11,7 @@ import zmq
 from pydantic import Field
 
 from dermaflow.protocols import Message
-from dermaflow.protocols.parcels import Header, pack_inline, unpack_inline
+from dermaflow.protocols.parcels import Header, pack_inline, unbundle, unpack_inline
 from dermaflow.runtime import Feed, Input, Node, SettingError, Settings
 from dermaflow.runtime.catalog import unknown
 
@@ -65,7 +65,7 @@ class Program(Node):
         self._await(zmq.POLLOUT)
 
     def on_messages(self, message: Message) -> None:
-        self._socket.send_multipart(pack_inline(message, message.origin.seq).frames)
+        self._socket.send_multipart(*unbundle(pack_inline(message, message.origin.seq).data))
         self._await(zmq.POLLIN)
         header, *frames = self._socket.recv_multipart()
         if header:

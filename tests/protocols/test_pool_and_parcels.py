@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from dermaflow.protocols import Frame, Origin, Scan
 from dermaflow.protocols import pool as pool_module
-from dermaflow.protocols.parcels import Header, pack, unpack
+from dermaflow.protocols.parcels import Header, bundle, pack, unbundle, unpack
 from dermaflow.protocols.pool import MOST_HELD, SLOTS_PER_NODE, Holds, Pool
 
 ORIGIN = Origin(source="camera", seq=1, time_ns=2)
@@ -33,7 +33,7 @@ def filled(pool, value):
 
 
 def opened(parcel, pool, sender=0):
-    header, *frames = parcel.frames
+    [(header, *frames)] = unbundle(parcel.data)
     return unpack(Header.model_validate_json(header), frames, pool, sender)
 
 
@@ -41,7 +41,7 @@ def test_a_borrowed_array_crosses_two_links_without_a_copy(pools, tmp_path):
     first = filled(pools[0], 7)
     second = pack(opened(first, pools[1]), 1, pools[1])
     frame = opened(second, pools[2], sender=1)
-    assert sum(map(len, second.frames)) < 1000
+    assert len(second.data) < 1000
     assert [path.name for path in tmp_path.glob("slot-*")] == ["slot-0"]
     assert (frame.pixels == 7).all()
     with pytest.raises(ValueError, match="WRITEABLE"):
@@ -102,7 +102,8 @@ def test_any_scan_survives_a_link_bit_for_bit(pools):
 )
 def test_a_handle_cannot_reach_outside_its_slot(pools, old, new):
     parcel = filled(pools[0], 7)
-    parcel.frames[0] = parcel.frames[0].replace(old, new)
+    [(header, *frames)] = unbundle(parcel.data)
+    parcel = parcel._replace(data=bundle([header.replace(old, new), *frames]))
     with pytest.raises(ValueError, match=r"dtype|past the end|place"):
         opened(parcel, pools[1])
 
