@@ -65,7 +65,8 @@ class Program(Node):
         self._await(zmq.POLLOUT)
 
     def on_messages(self, message: Message) -> None:
-        self._socket.send_multipart(*unbundle(pack_inline(message, message.origin.seq).data))
+        [request] = unbundle(pack_inline(message, message.origin.seq).data)
+        self._socket.send_multipart(request)
         self._await(zmq.POLLIN)
         header, *frames = self._socket.recv_multipart()
         if header:
