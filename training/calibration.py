@@ -7,13 +7,15 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
-from scipy.special import log_softmax
+from scipy.special import bdtr, log_softmax
 
 from dermaflow.models.card import MALIGNANT, Card, Tier, TierName
 from dermaflow.models.reading import conclude
 from dermaflow.training.survey import Seen
 
 SENSITIVITY = 0.95
+CONFIDENCE = 0.9
+"""A threshold that met `SENSITIVITY` only on average would fall short for half of all models."""
 NOVEL_SHARE = 0.02
 """The share of ordinary pictures that may be called uncertain for being unfamiliar."""
 PRIOR_POWER = 0.5
@@ -57,13 +59,16 @@ def fit_scaling(
 
 
 def threshold_for(scores: NDArray[np.float64], sensitivity: float = SENSITIVITY) -> float:
-    """The highest threshold that a new score like these reaches with chance `sensitivity`.
+    """The highest threshold that, with `CONFIDENCE`, `sensitivity` of scores like these reach.
 
-    A new score is as likely to take any rank among them, so this needs no model of their spread.
-    Fewer than 19 scores cannot promise 95%: the threshold is then 0, and all is referred.
+    It goes by their ranks, and so needs no model of their spread. Fewer than 45 scores cannot give
+    that confidence: the lowest still gives 95% on average, and below 19 all is referred.
     """
-    rank = math.floor((1 - sensitivity) * (len(scores) + 1) + 1e-9)
-    return float(np.sort(scores)[rank - 1]) if rank else 0.0
+    count, missed = len(scores), 1 - sensitivity
+    if missed * (count + 1) < 1:
+        return 0.0
+    rank = np.sum(bdtr(np.arange(count), count, missed) <= 1 - CONFIDENCE)
+    return float(np.sort(scores)[max(rank - 1, 0)])
 
 
 def novelty_limit(distances: Sequence[float]) -> float:

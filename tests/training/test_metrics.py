@@ -62,6 +62,8 @@ def test_scaling_recovers_a_known_temperature():
 @pytest.mark.parametrize("count", [5, 19, 60, 219])
 def test_the_threshold_keeps_its_sensitivity_on_new_lesions(count):
     rng = np.random.default_rng(0)
-    missed = np.mean([calibration.threshold_for(rng.random(count)) for _ in range(3000)])
-    assert missed <= 0.052
-    assert (missed > 0.04) == (count >= 19)
+    missed = np.array([calibration.threshold_for(rng.random(count)) for _ in range(3000)])
+    assert missed.mean() <= 0.052
+    assert missed.any() == (count >= 19)
+    if count >= 45:
+        assert 0.9 <= np.mean(missed <= 0.05) < 0.97
