@@ -7,12 +7,14 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
+from hashlib import blake2b
 from pathlib import Path
 
 from pydantic import Field
 
 from dermaflow.imaging.files import find_files
-from dermaflow.protocols import Message, Origin
+from dermaflow.nodes.playlist import MOST_DEATHS, skipped
+from dermaflow.protocols import Message, Origin, Record
 from dermaflow.runtime import Feed, SettingError, Settings, Source
 
 POLL_S = 0.25
@@ -30,6 +32,17 @@ class Export:
     done: bool = False
     changed: float = field(default_factory=time.monotonic)
     problem: Exception | None = None
+    deaths: int = 0
+    """Of this node, while reading it. The present process counts for as long as it reads."""
+
+
+class Memory(Record):
+    """So that a restart neither passes over a new file nor reads one twice. Files go by digest."""
+
+    folder: str
+    done: frozenset[str]
+    waiting: dict[str, tuple[int, int]]
+    """`seen_ns` and `deaths`."""
 
 
 class WatchSettings(Settings):
@@ -66,36 +79,56 @@ class Watcher(Source):
             raise SettingError("path", f"there is no folder {config.path}")
 
     def start(self) -> None:
-        self._reachable = True
         self._frames = 0
-        old, now_ns = self._survey(), self.host.run.now_ns()
-        self.describe(earlier_files=len(old))
-        self._exports = {path: Export(old[path], now_ns, not self.config.existing) for path in old}
-        if old and not self.config.existing:
-            self.log.warning("passing over %d earlier files; `existing` would read them", len(old))
+        there, now_ns = self._survey(), self.host.run.now_ns()
+        self._exports = {path: Export(stamp, now_ns) for path, stamp in there.items()}
+        if (memory := self.recall(Memory)) and memory.folder == _digest(self.config.path):
+            for path, export in self._exports.items():
+                export.done = _digest(path, export.stamp) in memory.done
+                export.seen_ns, export.deaths = memory.waiting.get(_digest(path), (now_ns, 0))
+            self._inherited = memory.done
+            return
+        self._inherited = frozenset()
+        self.describe(earlier_files=len(there))
+        for export in self._exports.values():
+            export.done = not self.config.existing
+        if there and not self.config.existing:
+            self.log.warning(
+                "passing over %d earlier files; `existing` would read them", len(there)
+            )
+        self._remember()
 
     def acquire(self) -> None:
         while True:
+            changed = False
             for path, stamp in self._survey().items():
                 export = self._exports.get(path)
                 if export is None or export.stamp != stamp:
                     seen_ns = (
                         export.seen_ns if export and not export.done else self.host.run.now_ns()
                     )
-                    self._exports[path] = Export(stamp, seen_ns)
+                    # A folder that was out of reach at a restart comes back with its old files.
+                    done = _digest(path, stamp) in self._inherited
+                    self._exports[path], changed = Export(stamp, seen_ns, done), True
                 elif not export.done:
                     self._consider(path, export)
+            if changed:
+                self._remember()
             self.sleep(POLL_S)
+
+    def _remember(self) -> None:
+        exports = self._exports.items()
+        done = self._inherited | {_digest(path, each.stamp) for path, each in exports if each.done}
+        waiting = {_digest(path): (e.seen_ns, e.deaths) for path, e in exports if not e.done}
+        self.remember(Memory(folder=_digest(self.config.path), done=done, waiting=waiting))
 
     def _survey(self) -> dict[Path, Stamp]:
         try:
             files = find_files([self.config.path.expanduser()])
         except OSError as error:
-            if self._reachable:
-                self.log.warning("cannot list the folder (%s); trying again", error.strerror)
-            self._reachable = False
+            self.set_trouble(f"cannot list the folder ({error.strerror}); trying again")
             return {}
-        self._reachable = True
+        self.set_trouble(None)
         drawn = (self.host.run.out / "pictures").absolute()  # Reading these would never end.
         return {
             path: _stamp(self.parts(path))
@@ -110,16 +143,23 @@ class Watcher(Source):
         if not self.reads(path):
             export.done = True
             return
+        if export.deaths >= MOST_DEATHS:
+            export.problem, export.done = skipped(self), True
         # A writer on another computer may have paused, or may hold a lock.
-        if export.problem is None or isinstance(export.problem, PermissionError):
+        elif export.problem is None or isinstance(export.problem, PermissionError):
+            export.deaths += 1
+            self._remember()
             try:
                 self._play(path, export)
-                return
+                export.problem = None
             except (ValueError, OSError) as error:
                 export.problem = error
-        if export.done or quiet_s >= self.config.give_up_s:
+            export.deaths = 0
+            self._remember()
+        if export.problem and (export.done or quiet_s >= self.config.give_up_s):
             export.done = True
             self.fail(self._origin(path, export), export.problem)
+            self._remember()
 
     def _origin(self, path: Path, export: Export) -> Origin:
         self._frames += 1  # A nanosecond each keeps a file's frames in order.
@@ -138,6 +178,10 @@ class Watcher(Source):
         for message in self.read(path, partial(self._origin, path, export)):
             self.host.send(port, message)
             next(ticks)
+
+
+def _digest(path: Path, stamp: Stamp = ()) -> str:
+    return blake2b(ascii((str(path), stamp)).encode(), digest_size=8).hexdigest()
 
 
 def _stamp(parts: Iterable[Path]) -> Stamp:

@@ -1,12 +1,13 @@
 from collections.abc import Mapping
 from functools import partial
-from itertools import cycle
+from itertools import chain, count
 from pathlib import Path
 
 from pydantic import Field
 
 from dermaflow.imaging.files import PICTURE_SUFFIXES, find_files
-from dermaflow.nodes.camera.reading import read_picture
+from dermaflow.nodes.camera.reading import read_frames
+from dermaflow.nodes.playlist import Playlist
 from dermaflow.protocols import Frame
 from dermaflow.runtime import Feed, Output, SettingError, Settings, Source
 
@@ -36,13 +37,12 @@ class FolderCamera(Source):
             self.expect(len(self._files))
 
     def acquire(self) -> None:
-        files = cycle(self._files) if self.config.loop else self._files
+        playlist = Playlist(self, self._files)
+        files = chain.from_iterable(
+            playlist.files() for _ in (count() if self.config.loop else [0])
+        )
         for file, _ in zip(files, self.pace(self.config.fps), strict=False):
-            try:
-                frame = read_picture(file, partial(self.origin, file))
-            except (OSError, ValueError) as error:
-                self.fail(self.origin(file), error)
-            else:
+            for frame in playlist.read(file, read_frames(file, partial(self.origin, file))):
                 self.frames.send(frame)
 
 

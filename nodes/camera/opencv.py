@@ -1,14 +1,15 @@
-import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
 from pydantic import ConfigDict, Field, field_serializer
 
 from dermaflow.imaging.camera.addresses import is_stream, is_video_file, masked
+from dermaflow.nodes.devices import Vigil
+from dermaflow.nodes.playlist import Playlist
 from dermaflow.protocols import Frame, Origin
+from dermaflow.protocols.arrays import RgbImage
 from dermaflow.runtime import Feed, Output, SettingError, Settings, Source
 
 if TYPE_CHECKING:
@@ -42,7 +43,7 @@ class OpenCvCamera(Source):
         focus: float | None = None
         """USB: a fixed focus, in the driver's units."""
         mm_per_pixel: float | None = Field(None, gt=0)
-        """The scale on the skin, if known."""
+        """The scale on the skin, if known. It holds only for frames of the first one's size."""
         stall_s: float = Field(2, gt=0)
         """Reconnect after this long without a frame."""
         frozen_s: float | None = Field(2, gt=0)
@@ -74,15 +75,15 @@ class OpenCvCamera(Source):
             if is_stream(config.source)
             else UsbCamera(config.source, requests | {"format": config.format.upper()}).open
         )
-        self._outage: str | None = None
-        self._previous: RawFrame | None = None
         self._skipped = 0
 
     def acquire(self) -> None:
         if is_video_file(self.config.source):
-            while self._play(Path(self.config.source).expanduser()) and self.config.loop:
+            playlist = Playlist(self, [Path(self.config.source).expanduser()])
+            while self._play(playlist) and self.config.loop:
                 pass
         else:
+            self._vigil = Vigil(self, "camera", self.config.frozen_s)
             while True:
                 self._capture_until_lost()
 
@@ -90,19 +91,25 @@ class OpenCvCamera(Source):
         if self._skipped:
             self.describe(frames_skipped=self._skipped)
 
-    def _play(self, path: Path) -> bool:
+    def _play(self, playlist: Playlist) -> bool:
         """Plays a video at its own pace, and says whether it was whole."""
+        for path in playlist.files():
+            ticks = None
+            for raw, fps in playlist.read(path, self._frames_in(path)):
+                next(ticks := ticks or self.pace(fps))
+                origin = self.origin(path)
+                try:
+                    self._send(raw, _decoded(raw), origin, self.config.mm_per_pixel)
+                except ValueError as error:
+                    self.fail(origin, error)
+        return not playlist.failed
+
+    def _frames_in(self, path: Path) -> Iterator[tuple["RawFrame", float]]:
         from dermaflow.imaging.video import Video
 
-        try:
-            with Video(path) as video:
-                self.describe(**video.mode)
-                for raw, _ in zip(video, self.pace(video.fps), strict=False):
-                    self._send(raw, self.origin(path))
-        except (OSError, ValueError) as error:
-            self.fail(self.origin(path), error)
-            return False
-        return True
+        with Video(path) as video:
+            self.describe(**video.mode)
+            yield from ((raw, video.fps) for raw in video)
 
     def _capture_until_lost(self) -> None:
         from dermaflow.imaging.camera.capture import Drain
@@ -112,9 +119,7 @@ class OpenCvCamera(Source):
             with drain:
                 self._forward(drain)
         except OSError as error:
-            if str(error) != self._outage:  # Once, not at every attempt.
-                self._outage = str(error)
-                self.log.warning("%s; trying again", error)
+            if self._vigil.is_news(error):  # Once, not at every attempt.
                 self.fail(self.origin(), error)
         finally:
             self._skipped += drain.skipped
@@ -124,7 +129,6 @@ class OpenCvCamera(Source):
 
     def _forward(self, drain: "Drain") -> None:
         connection = None
-        still_since = time.monotonic()
         while True:
             raw = drain.take(timeout_s=0.05)
             self.sleep(0)
@@ -135,29 +139,25 @@ class OpenCvCamera(Source):
                 self.describe(**connection.facts)
                 for refusal in connection.refused:
                     self.log.warning("camera: %s", refusal)
-            if not (self._previous and _same(raw, self._previous)):
-                self._previous, self._outage, still_since = raw, None, time.monotonic()
-            elif self.config.frozen_s and time.monotonic() - still_since > self.config.frozen_s:
-                raise OSError("the camera is frozen or covered: it sends one frame over and over")
-            if not self._outage:  # Reconnecting does not make a frozen frame new.
-                self._send(raw, origin)
+            if self._vigil.is_fresh(raw.data):
+                self._pass_on(raw, origin)
 
-    def _send(self, raw: "RawFrame", origin: Origin) -> None:
+    def _pass_on(self, raw: "RawFrame", origin: Origin) -> None:
         try:
-            pixels = raw.rgb()
+            pixels = _decoded(raw)
         except ValueError as error:
-            self.fail(origin, ValueError(f"the camera sent a bad frame: {error}"))
-        else:
-            scale = self.config.mm_per_pixel
-            self.frames.send(
-                Frame(origin=origin, pixels=pixels, encoded=raw.jpeg, mm_per_pixel=scale)
-            )
+            return self._vigil.report_bad(origin, error)
+        self._vigil.note_sound()
+        scale = self.config.mm_per_pixel
+        holds = scale and self._vigil.scale_holds(pixels.shape, scale)
+        return self._send(raw, pixels, origin, scale if holds else None)
+
+    def _send(self, raw: "RawFrame", pixels: RgbImage, origin: Origin, scale: float | None) -> None:
+        self.frames.send(Frame(origin=origin, pixels=pixels, encoded=raw.jpeg, mm_per_pixel=scale))
 
 
-def _same(first: "RawFrame", second: "RawFrame") -> bool:
-    middle = len(first.data) // 2  # One row nearly always settles it.
-    return (
-        first.data.shape == second.data.shape
-        and np.array_equal(first.data[middle], second.data[middle])
-        and np.array_equal(first.data, second.data)
-    )
+def _decoded(raw: "RawFrame") -> RgbImage:
+    try:
+        return raw.rgb()
+    except ValueError as error:
+        raise ValueError(f"the camera sent a bad frame: {error}") from error

@@ -7,6 +7,7 @@ from pathlib import Path
 from pydantic import Field
 
 from dermaflow.imaging.files import PICTURE_SUFFIXES, find_files
+from dermaflow.nodes.playlist import Playlist
 from dermaflow.nodes.ultrasound.reading import ScanSettings, is_scan_file, read_scans
 from dermaflow.protocols import Scan
 from dermaflow.runtime import Feed, Output, SettingError, Source
@@ -44,20 +45,20 @@ class File(Source):
             raise SettingError("path", f"{path} holds no ultrasound files")
 
     def acquire(self) -> None:
-        ticks = self.pace(self.config.fps)
+        playlist, ticks = Playlist(self, self._files), self.pace(self.config.fps)
         next(ticks)
-        while self._play(ticks) and self.config.loop:
+        while self._play(playlist, ticks) and self.config.loop:
             pass
 
-    def _play(self, ticks: Iterator[None]) -> bool:
+    def _play(self, playlist: Playlist, ticks: Iterator[None]) -> bool:
         """One pass over the files. Returns whether any frame could be read."""
-        played = False
-        for file in self._files:
-            try:
-                for scan in read_scans(file, self.config, partial(self.origin, file)):
-                    self.scans.send(scan)
-                    played = True
-                    next(ticks)
-            except (ValueError, OSError) as error:
-                self.fail(self.origin(file), error)
+        played = playlist.resumed
+        for file in playlist.files():
+            for scan in playlist.read(file, self._scans_in(file)):
+                self.scans.send(scan)
+                played = True
+                next(ticks)
         return played
+
+    def _scans_in(self, file: Path) -> Iterator[Scan]:
+        yield from read_scans(file, self.config, partial(self.origin, file))

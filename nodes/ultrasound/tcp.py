@@ -1,40 +1,38 @@
 """A digitiser that sends bare frames over TCP."""
 
+import time
 from collections.abc import Mapping
-from functools import partial
-from itertools import count
 
 from dermaflow.imaging.ultrasound.formats.raw import Layout
-from dermaflow.nodes.ultrasound.connection import Address, Receive, stay_connected
+from dermaflow.nodes.scanners import Address, Receive, Scanner
 from dermaflow.nodes.ultrasound.settings import RawSettings
-from dermaflow.protocols import Scan
-from dermaflow.runtime import Feed, Output, SettingError, Source
+from dermaflow.runtime import Feed, SettingError
 
-VERIFY_EVERY = 10
+VERIFY_EVERY_S = 0.03
+"""Every frame's layout is checked, unless they come so fast that checking would fall behind."""
 
 
-class Digitiser(Source):
+class Digitiser(Scanner):
     """Receives raw frames of a fixed layout from a TCP server, and reconnects."""
 
     class Config(Address, RawSettings):
         pass
 
     config: Config
-    scans = Output(Scan)
 
     @classmethod
     def check(cls, config: Config, feeds: Mapping[str, list[Feed]]) -> None:
         _layout(config)
 
-    def acquire(self) -> None:
-        stay_connected(self, self.config, partial(self._serve, _layout(self.config)))
-
-    def _serve(self, layout: Layout, receive: Receive) -> None:
+    def serve(self, receive: Receive) -> None:
         """Nothing marks where a frame starts, so each connection must start with one."""
+        layout, due = _layout(self.config), 0.0
         receive(layout.header_bytes)
-        for number in count():
-            echoes = layout.decode(receive(layout.frame_bytes), verify=number % VERIFY_EVERY == 0)
-            self.scans.send(self.config.scan(echoes, self.origin))
+        while True:
+            data = receive(layout.frame_bytes)
+            if verify := (now := time.monotonic()) >= due:
+                due = now + VERIFY_EVERY_S
+            self.pass_on(layout.decode(data, verify=verify))
 
 
 def _layout(config: RawSettings) -> Layout:

@@ -111,8 +111,9 @@ def test_pyigtls_server(frames, monkeypatch):
 def test_openigtlink_reports_damage_and_reconnects(frames):
     first, second, third = (image(frame).pack() for frame in frames)
     with serving(first[:-1] + b"?" + first + second[:5000], b"HTTP/1.1 400" * 9, third) as port:
-        damaged, one, stranger, three = acquire(OpenIgtLink, 4, port=port)
+        damaged, one, half, stranger, three = acquire(OpenIgtLink, 5, port=port)
     assert "checksum" in damaged.reason
+    assert "in the middle of a frame" in half.reason
     assert "not OpenIGTLink" in stranger.reason
     assert same([one, three], frames[::2])
 
@@ -120,9 +121,9 @@ def test_openigtlink_reports_damage_and_reconnects(frames):
 def test_a_digitiser_that_starts_late_and_breaks_off_in_a_frame(frames):
     first, second, third = (b"##" + frame.T.tobytes() for frame in frames)
     with serving(b"hello" + first + second[:999], b"hello" + third, late_s=0.3) as port:
-        scans = acquire(Digitiser, 2, port=port, header_bytes=5, frame_header_bytes=2, **LAYOUT)
-    assert same(scans, frames[::2])
-    assert [scan.origin.seq for scan in scans] == [0, 1]
+        sent = acquire(Digitiser, 3, port=port, header_bytes=5, frame_header_bytes=2, **LAYOUT)
+    assert same(sent[::2], frames[::2])
+    assert "in the middle of a frame" in sent[1].reason
 
 
 def test_a_silent_connection_is_made_afresh(frames, caplog):
