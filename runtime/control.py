@@ -11,6 +11,8 @@ import zmq
 from dermaflow.protocols import Record
 from dermaflow.runtime.run_folder import PREFIX, base_folder
 
+MOST_REQUEST_BYTES = 64 << 10
+
 
 class Request(Record):
     verb: Literal["swap", "tap"]
@@ -40,7 +42,7 @@ class Desk:
             return None
         self._answer_due = True
         try:
-            return Request.model_validate_json(self._socket.recv())
+            return Request.model_validate_json(self._socket.recv_multipart()[0])
         except ValueError:
             self.reply(Reply(status=2, text="the graph is run by another version of dermaflow"))
             return None
@@ -53,13 +55,17 @@ class Desk:
 @contextmanager
 def open_desk(folder: Path) -> Iterator[Desk]:
     with zmq.Context() as context, context.socket(zmq.REP) as socket:
-        socket.linger = 100
+        socket.linger, socket.maxmsgsize = 100, MOST_REQUEST_BYTES
         socket.bind(f"ipc://{folder}/control-{psutil.Process().pid}")
         yield Desk(socket)
 
 
 def ask(request: Request, pid: int | None) -> Reply:
     """Sends `request` to the graph that process `pid` runs, or to the only one running."""
+    if len(text := request.model_dump_json().encode()) > MOST_REQUEST_BYTES:
+        raise ValueError(
+            f"a request may have {MOST_REQUEST_BYTES >> 10} KiB at most: use a profile"
+        )
     sockets = {
         int(path.name.removeprefix("control-")): path
         for path in base_folder().glob(f"{PREFIX}*/control-*")
@@ -72,7 +78,7 @@ def ask(request: Request, pid: int | None) -> Reply:
     with zmq.Context() as context, context.socket(zmq.REQ) as socket:
         socket.linger = 0
         socket.connect(f"ipc://{sockets[running[0]]}")
-        socket.send(request.model_dump_json().encode())
+        socket.send(text)
         while not socket.poll(500):
             if not (sockets[running[0]].exists() and psutil.pid_exists(running[0])):
                 return Reply(status=1, text="the graph stopped before it answered")

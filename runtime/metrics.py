@@ -1,6 +1,7 @@
 """The Prometheus endpoint: one for the whole graph, read from the board at each scrape."""
 
 import json
+import sys
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -8,6 +9,7 @@ from functools import partial
 from itertools import accumulate
 from operator import attrgetter
 from socketserver import ThreadingMixIn
+from typing import Any
 from wsgiref.simple_server import WSGIRequestHandler, WSGIServer, make_server
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
@@ -23,6 +25,8 @@ from dermaflow.runtime.places import free_bytes
 from dermaflow.runtime.supervisor import Supervisor
 
 DEFAULT_PORT = 9464
+MOST_CONNECTIONS = 32
+"""Each has a thread and a descriptor of the supervisor's. Any more are closed at once."""
 
 # Each row: the kind of metric, its name, the attribute that holds its value, and its help.
 Table = list[tuple[type[Counter | Gauge], str, str, str]]
@@ -105,6 +109,23 @@ class GraphCollector(Collector):
 
 class _Server(ThreadingMixIn, WSGIServer):
     daemon_threads = True
+    request_queue_size = MOST_CONNECTIONS
+
+    def server_activate(self) -> None:
+        super().server_activate()
+        self._open: set[object] = set()
+
+    def verify_request(self, request: Any, client_address: Any) -> bool:
+        self._open.add(request)
+        return len(self._open) <= MOST_CONNECTIONS
+
+    def close_request(self, request: Any) -> None:
+        self._open.discard(request)
+        super().close_request(request)
+
+    def handle_error(self, request: Any, client_address: Any) -> None:
+        if not isinstance(sys.exception(), OSError):  # A client has hung up, or said nothing.
+            super().handle_error(request, client_address)
 
 
 class _QuietHandler(WSGIRequestHandler):
