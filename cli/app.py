@@ -1,5 +1,6 @@
 """The `dermaflow` program: its commands, and how their errors reach the user."""
 
+import re
 import sys
 from io import TextIOWrapper
 from typing import Annotated
@@ -75,6 +76,9 @@ def main() -> None:
     if isinstance(sys.stdout, TextIOWrapper):  # A file's name may not fit the terminal's encoding.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
+        if any(re.fullmatch(r"(--[\w-]+=)?", argument) for argument in sys.argv[1:]):
+            # As a path it would be the current folder.
+            raise ValueError("an argument is empty: is a shell variable unset?")
         app(prog_name="dermaflow")
     except (ValueError, OSError) as error:
         cause = str(error)

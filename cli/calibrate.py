@@ -54,13 +54,13 @@ def calibrate(
     from dermaflow.imaging.save import calibrating, colorimetry, measurements, report
     from dermaflow.imaging.save.writing import require_free, write_text
 
+    require_free(out, overwrite, chart, spectra, Path(lamp), dark, flat)
     page = out.with_suffix(".html")
     if page == out:
         raise ValueError(
             "--out names the calibration, such as camera.json; the report goes beside it"
         )
-    for path in (out, page):
-        require_free(path, overwrite, chart, spectra, Path(lamp), dark, flat)
+    require_free(page, overwrite, chart, spectra, Path(lamp), dark, flat)
     outcome = calibrating.calibrate(
         read_chart(chart, corners, dark, flat),
         measurements.read_reflectances(spectra) if spectra else colorimetry.CHART,

@@ -115,9 +115,8 @@ def _plan(
     if not source.is_dir():
         in_folder = target.is_dir() or not target.suffix
         return {source: target / target_name(source) if in_folder else target}, {}
-    if target.resolve().is_relative_to(source.resolve()) or source.resolve().is_relative_to(
-        target.resolve()
-    ):
+    real_source, real_target = (Path(os.path.realpath(path)) for path in (source, target))
+    if real_target.is_relative_to(real_source) or real_source.is_relative_to(real_target):
         raise ValueError(f"neither of {source} and {target} may lie inside the other")
     if target.is_file():
         raise ValueError(f"{target} is a file, but a folder is enhanced into a folder")

@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import islice
 from pathlib import Path
 
@@ -33,6 +33,7 @@ _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _Line = tuple[int, list[str]]
 
 
+@lru_cache(maxsize=1024)
 def column_name(text: str) -> str:
     """A heading in the form that `Table` uses: " Lesion ID" and "lesion-id" are "lesion_id"."""
     return re.sub(r"[\s_-]+", "_", fold(text))
@@ -64,13 +65,19 @@ class Table:
 
     def numbers(self, column: str, empty: float | None = None) -> NDArray[np.float64]:
         """A column's values. An empty cell is an error, unless `empty` gives it a value."""
-        values = np.empty(len(self))
-        for index, text in enumerate(self.texts(column)):
-            try:
-                values[index] = empty if not text and empty is not None else self.number(text)
-            except ValueError as problem:
-                raise self.error(index, column, str(problem)) from None
-        return values
+        return np.array(
+            [
+                empty if not text and empty is not None else self.cell(index, column)
+                for index, text in enumerate(self.texts(column))
+            ],
+            np.float64,
+        )
+
+    def cell(self, index: int, column: str) -> float:
+        try:
+            return self.number(self.rows[index][column_name(column)])
+        except ValueError as problem:
+            raise self.error(index, column, str(problem)) from None
 
     def number(self, text: str) -> float:
         """One cell or heading as a number, with a decimal point or a decimal comma."""

@@ -99,6 +99,10 @@ class Draft:
         name, *keys = target.strip().split(".")
         if not equals or not (keys or text == "null"):
             raise GraphError(f"{where}: write it as node.key=value")
+        if not text:  # As an unset shell variable leaves it, which must not mean the default.
+            raise GraphError(f"{where}: the value is empty; write null to unset it")
+        if keys == ["inputs"]:
+            raise GraphError(f"{where}: write it as node.inputs.port=other.port")
         if keys == ["type"] and NODE_NAME.fullmatch(name) and name not in self.nodes:
             self.add(name, {}, where)
         if name not in self.nodes:

@@ -227,6 +227,8 @@ class Graph:
             spec.cls.check(spec.config, feeds)
         except SettingError as error:
             self._faults.append(spec.fault(error.key, error.problem))
+        except (OSError, RuntimeError) as error:  # What pathlib makes of a path it cannot follow.
+            self._faults.append(spec.fault("", str(error)))
 
 
 def type_of(draft: NodeDraft) -> str:
@@ -253,7 +255,8 @@ def _settings(model: type[Settings], entries: dict[str, Entry]) -> dict[str, Any
         for problem in error.errors():
             key = str(problem["loc"][0]) if problem["loc"] else ""
             if values.get(key) is not None and (text := entries[key].text) is not None:
-                values[key] = text.strip().lower() if problem["type"] == "literal_error" else text
+                meant = {"literal_error": text.strip().lower(), "tuple_type": [text]}
+                values[key] = meant.get(problem["type"], text)
         config = model(**values)
     for key, entry in entries.items():
         if isinstance(path := getattr(config, key, None), Path):

@@ -15,9 +15,16 @@ HUB_FILE = "model.safetensors"
 
 def create_backbone(name: str, pretrained: bool, **options: Any) -> Any:
     """As `timm.create_model`, which would ask the hub for news even of weights that it has."""
-    file = _local_weights(name) if pretrained else None
-    if file is None:
-        return timm.create_model(name, pretrained=pretrained, **options)
+    if not pretrained:
+        return timm.create_model(name, **options)
+    if (file := _local_weights(name)) is None:
+        try:
+            return timm.create_model(name, pretrained=True, **options)
+        except Exception as error:  # The hub's client has many ways to say that it is offline.
+            raise OSError(
+                f"the backbone {name} could not be downloaded ({type(error).__name__}). Without a "
+                f"connection, set {FOLDER_VARIABLE} to a folder that holds {name}.safetensors"
+            ) from error
     try:
         overlay = {"file": str(file)}
         return timm.create_model(name, pretrained=True, pretrained_cfg_overlay=overlay, **options)
@@ -27,7 +34,7 @@ def create_backbone(name: str, pretrained: bool, **options: Any) -> Any:
 
 def _local_weights(name: str) -> Path | None:
     if folder := os.environ.get(FOLDER_VARIABLE):
-        file = Path(folder, f"{name}.safetensors").expanduser()
+        file = Path(folder, f"{name}.safetensors")
         if not file.is_file():
             raise ValueError(
                 f"{FOLDER_VARIABLE} is set, and there is no {file}: "

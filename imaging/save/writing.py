@@ -8,8 +8,12 @@ from pathlib import Path
 
 
 def require_free(path: Path, overwrite: bool, *inputs: Path | None) -> None:
-    if path.is_dir():
-        raise ValueError(f"{path} is a folder: name a file")
+    """Raises now what writing would raise only after the work is done."""
+    if path.exists() and not path.is_file():
+        raise ValueError(f"{path} is a {'folder' if path.is_dir() else 'device'}: name a file")
+    folder = next(parent for parent in path.parents if os.path.lexists(parent))
+    if not (folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)):
+        raise ValueError(f"{path} cannot be written: {folder} is no folder that you may write to")
     if path.exists() and any(other and other.exists() and path.samefile(other) for other in inputs):
         raise ValueError(f"{path} is one of the inputs: choose another name")
     if os.path.lexists(path) and not overwrite:

@@ -91,6 +91,34 @@ def test_yolo_boxes_and_outlines(read):
     assert np.mean(b.mask(400, 200) > 0) == pytest.approx(0.5, abs=0.01)
 
 
+def test_a_tables_boxes_are_in_pixels_of_the_stated_size_or_the_pictures_own(read):
+    table = "image,label,box_x0,box_y0,box_x1,box_y1,width,height\n"
+    table += "a,NV,10,5,30,15,,\na,NV,0,0,4,2,,\nb,NV,100,50,300,150,400,200\nc,NV,,,,,40,20\n"
+    a, b, c = read("a.jpg b.jpg c.jpg", {"t.csv": table})
+    assert a.boxes == ((0.25, 0.25, 0.75, 0.75), (0, 0, 0.1, 0.1))
+    assert (b.boxes, c.boxes) == (a.boxes[:1], ())
+    with pytest.raises(ValueError, match=r"b\.jpg lies outside its 40 x 20"):
+        read("", {"t.csv": table.replace("400,200", ",")})
+
+
+def test_ids_that_a_spreadsheet_has_respelt_still_tie(read):
+    table = "image,label,patient_id\na,NV,0012\nb,NV,12\nc,NV,12.0\nd,NV,120\n"
+    a, b, c, d = read("a.jpg b.jpg c.jpg d.jpg", {"t.csv": table})
+    assert a.group == b.group == c.group != d.group
+
+
+def test_a_named_table_is_never_replaced_by_the_folders_names(read, tmp_path):
+    read("nevus/a.jpg", {"labels.txt": "image\tlabel\na\tMEL\n", "notes.json": "{}"})
+    assert [s.label for s in read_dataset(tmp_path / "labels.txt", print)] == ["MEL"]
+    with pytest.raises(ValueError, match="gives no labels"):
+        read_dataset(tmp_path / "notes.json", print)
+
+
+def test_yolo_in_other_letter_case(read):
+    texts = {"data.yaml": "names: [no, bcc]", "Labels/A.TXT": "1 0.5 0.5 0.5 0.5\r\n"}
+    assert [sample.label for sample in read("Images/a.JPG", texts)] == ["BCC"]
+
+
 def test_coco(read):
     coco = {
         "images": [{"id": 7, "file_name": "a.jpg", "width": 40, "height": 20}],

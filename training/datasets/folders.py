@@ -9,12 +9,19 @@ from pathlib import Path
 import xxhash
 
 from dermaflow.imaging.files import PICTURE_SUFFIXES, find_files, suffix_of
-from dermaflow.imaging.pictures import read_bytes
+from dermaflow.imaging.pictures import load_picture, read_bytes
 from dermaflow.models.card import BENIGN, MALIGNANT
 from dermaflow.training.datasets import splits
 from dermaflow.training.datasets.annotations import is_export, read_coco, read_yolo
 from dermaflow.training.datasets.diagnoses import any_class, known_class
-from dermaflow.training.datasets.tables import Facts, picture_key, read_facts
+from dermaflow.training.datasets.tables import (
+    Facts,
+    PixelBox,
+    picture_key,
+    read_boxes,
+    read_facts,
+    read_label_table,
+)
 from dermaflow.training.samples import Sample
 
 Tell = Callable[[str], None]
@@ -40,15 +47,19 @@ def read_dataset(data: Path, tell: Tell, *, resplit: bool = False) -> list[Sampl
     if not pictures:
         raise ValueError(f"{root} holds no pictures")
 
-    tables = [file for file in named if file.suffix.lower() in _TABLES]
-    if not (data.is_dir() or is_export(data)):
-        tables = named  # Whatever its suffix, or the folders' names would stand in for it.
+    # A table that is named outright may have any suffix.
+    any_suffix = not (data.is_dir() or is_export(data))
+    tables = [read_label_table(f) for f in named if any_suffix or f.suffix.lower() in _TABLES]
     facts = read_facts(tables)
     if any("label" in said for said in facts.values()):
         samples = _listed(facts, pictures, tell)
     else:
         samples = read_coco(named, pictures) or read_yolo(named, pictures)
         unread = [file for file in named if file.suffix.lower() in _TABLES + _SPREADSHEETS]
+        if not (samples or data.is_dir()):
+            raise ValueError(
+                f"{data} gives no labels: it is no label table, YOLO YAML or COCO file"
+            )
         if unread and not samples:
             tell(
                 f"{unread[0].name} is no CSV with a column label, dx or diagnosis,"
@@ -63,6 +74,8 @@ def read_dataset(data: Path, tell: Tell, *, resplit: bool = False) -> list[Sampl
     if unlabelled := sum(not sample.label for sample in samples):
         tell(f"Left out {unlabelled} pictures that have no diagnosis.")
     samples = [_describe(s, root, facts, masks, resplit) for s in samples if s.label]
+    boxes = read_boxes(tables)
+    samples = [_boxed(s, boxes.get(picture_key(s.path.name), [])) for s in samples]
 
     counts = Counter(sample.label for sample in samples)
     if strangers := sorted(set(counts) - {*MALIGNANT, *BENIGN}):
@@ -140,6 +153,21 @@ def _describe(
         mask_path=masks.get(key),
         digest=_digest(sample.path),
     )
+
+
+def _boxed(sample: Sample, boxes: Sequence[PixelBox]) -> Sample:
+    """A mask says more than a table's box, and so stands alone."""
+    if sample.outlined or sample.boxes or not boxes:
+        return sample
+    width, height = boxes[0].picture_size or load_picture(sample.path).shape[1::-1]
+    corners = (box.corners for box in boxes)
+    shares = [(x0 / width, y0 / height, x1 / width, y1 / height) for x0, y0, x1, y1 in corners]
+    if not all(-0.05 <= share <= 1.05 for box in shares for share in box):
+        raise ValueError(
+            f"the box of {sample.path.name} lies outside its {width:g} x {height:g} pixels:"
+            " give the size that it was drawn at in the columns width and height"
+        )
+    return replace(sample, boxes=tuple(shares))
 
 
 def _digest(path: Path) -> str:

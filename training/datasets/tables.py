@@ -4,10 +4,12 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path, PureWindowsPath
+from typing import NamedTuple
 
 from dermaflow.imaging.files import PICTURE_SUFFIXES
 from dermaflow.imaging.names import fold
 from dermaflow.imaging.tables import Table, read_table
+from dermaflow.models.framing import Region
 from dermaflow.training.datasets.diagnoses import any_class, known_class
 from dermaflow.training.datasets.splits import plain_id
 
@@ -24,7 +26,14 @@ _FACTS = {
     "collection": ("collection", "dataset", "attribution"),
     "skin_tone": ("skin_tone", "skin_tone_class", "fitzpatrick_skin_type"),
 }
+_BOX, _SIZE = ("box_x0", "box_y0", "box_x1", "box_y1"), ("width", "height")
 _BLANK = {"", "na", "n/a", "nan", "none", "null", "unknown", "-", "-1", "?"}
+
+
+class PixelBox(NamedTuple):
+    corners: Region
+    picture_size: tuple[float, float] | None
+    """The width and height of the picture that it was drawn on, if the table says."""
 
 
 def picture_key(name: str) -> str:
@@ -34,17 +43,21 @@ def picture_key(name: str) -> str:
     return stem.removesuffix("_downsampled")
 
 
-def read_facts(paths: Iterable[Path]) -> dict[str, Facts]:
+def read_label_table(path: Path) -> Table:
+    table = read_table(path, expect=_PICTURE)
+    if not any(name in table for name in _PICTURE):
+        raise ValueError(
+            f"{path} has no column that names the pictures ({', '.join(_PICTURE)});"
+            " if it is no label table, move it out of the data set"
+        )
+    return table
+
+
+def read_facts(tables: Iterable[Table]) -> dict[str, Facts]:
     """All that the tables say of each picture. A "label" of "" is a picture with no diagnosis."""
     facts: dict[str, Facts] = defaultdict(dict)
-    for path in paths:
-        table = read_table(path, expect=_PICTURE)
-        column = next((name for name in _PICTURE if name in table), None)
-        if column is None:
-            raise ValueError(
-                f"{path} has no column that names the pictures ({', '.join(_PICTURE)});"
-                " if it is no label table, move it out of the data set"
-            )
+    for table in tables:
+        column = _picture_column(table)
         for index, (row, label) in enumerate(zip(table.rows, _labels(table), strict=True)):
             if not row[column]:
                 raise table.error(index, column, "names no picture")
@@ -59,6 +72,27 @@ def read_facts(paths: Iterable[Path]) -> dict[str, Facts]:
                 if not before or (value and before in ("BENIGN", "MALIGNANT")):
                     known[fact] = value
     return dict(facts)
+
+
+def read_boxes(tables: Iterable[Table]) -> dict[str, list[PixelBox]]:
+    """Each picture's boxes, one a row."""
+    boxes = defaultdict(list)
+    for table in (table for table in tables if all(name in table for name in _BOX)):
+        for index, row in enumerate(table.rows):
+            if _first(row, _BOX):
+                x0, y0, x1, y1 = (table.cell(index, name) for name in _BOX)
+                if x1 <= x0 or y1 <= y0 or max(x1, y1) <= 1:
+                    raise table.error(index, "box_x1", "is not the far corner of a box, in pixels")
+                size = [table.cell(index, name) for name in _SIZE if _first(row, [name])]
+                stated = (size[0], size[1]) if len(size) == 2 and min(size) > 0 else None
+                boxes[picture_key(row[_picture_column(table)])].append(
+                    PixelBox((x0, y0, x1, y1), stated)
+                )
+    return dict(boxes)
+
+
+def _picture_column(table: Table) -> str:
+    return next(name for name in _PICTURE if name in table)
 
 
 def _conflict(fact: str, before: str, now: str) -> bool:
