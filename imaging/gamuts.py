@@ -59,4 +59,4 @@ def to_srgb_filter(gamut: Gamut) -> ImageFilter.Color3DLUT:
 def _to_xyz(primaries: _Primaries) -> NDArray[np.float64]:
     x, y = np.reshape([*primaries, 0.3127, 0.3290], (4, 2)).T
     *colours, white = np.column_stack([x / y, np.ones(4), (1 - x - y) / y])
-    return np.linalg.solve(np.transpose(colours), white)[:, None] * np.array(colours)
+    return np.asarray(np.linalg.solve(np.transpose(colours), white)[:, None] * colours)

@@ -62,7 +62,6 @@ def decode_picture(encoded: bytes | NDArray[np.uint8]) -> NDArray[np.uint8]:
     try:
         picture = _open(content)
         check_size(*picture.size)
-        _check_single(picture)
         ImageOps.exif_transpose(picture, in_place=True)
         return np.array(_to_srgb(picture))
     except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
@@ -83,20 +82,6 @@ def check_size(width: int, height: int) -> None:
         raise ValueError(
             f"the picture, {width} x {height}, is over the limit of {_MEGAPIXELS} megapixels"
         )
-
-
-def _check_single(picture: Image.Image) -> None:
-    """A stack or an animation would lose all but its first picture. A smaller one is a preview."""
-    if picture.format not in ("TIFF", "PNG", "WEBP", "AVIF"):
-        return  # What follows in a JPEG or HEIC is a depth map, or the like.
-    if getattr(picture, "is_animated", False):
-        size = picture.size
-        picture.seek(1)
-        if picture.size == size:
-            raise ValueError(
-                "the file holds several pages or frames: export them as single pictures"
-            )
-        picture.seek(0)
 
 
 def _open(content: bytes) -> Image.Image:

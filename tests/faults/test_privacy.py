@@ -57,12 +57,15 @@ def attempts(tmp_path, run_dir):
 def spots(tmp_path):
     rng = np.random.default_rng(0)
     radius = np.hypot(*np.mgrid[-120:120, -160:160])[..., None]
+    (tmp_path / "spots/masks").mkdir(parents=True)
     for name, colour in (("melanoma", (70, 40, 40)), ("nevus", (130, 90, 60))):
         (tmp_path / "spots" / name).mkdir(parents=True)
         for number in range(4):
-            spot = np.where(radius < 50 + 5 * number, colour, (220, 175, 160))
+            inside = radius < 50 + 5 * number
+            Image.fromarray(inside[..., 0]).save(tmp_path / f"spots/masks/{name}{number}.png")
+            spot = np.where(inside, colour, (220, 175, 160))
             noisy = (spot + rng.normal(0, 4, spot.shape)).astype(np.uint8)
-            Image.fromarray(noisy).save(tmp_path / f"spots/{name}/{number}.png")
+            Image.fromarray(noisy).save(tmp_path / f"spots/{name}/{name}{number}.png")
     return tmp_path / "spots"
 
 
@@ -91,7 +94,7 @@ def test_the_demo_stays_inside(attempts, full):
 
 def test_analyze_stays_inside(attempts, spots, tmp_path):
     np.save(tmp_path / "scan.npy", np.zeros((64, 64), np.uint8))
-    files = spots / "nevus/0.png", "scan.npy"
+    files = spots / "nevus/nevus0.png", "scan.npy"
     assert attempts(*DERMAFLOW, "analyze", *files, "--out=out", "--pictures") == []
 
 
@@ -105,27 +108,38 @@ def test_a_cached_backbone_is_loaded_without_asking_the_hub(attempts, weights, t
     assert attempts(sys.executable, "-c", script, HF_HOME=str(tmp_path)) == []
 
 
-@pytest.mark.parametrize("architecture", ["mobilenet"])
+@pytest.mark.parametrize("architecture", ["mobilenet", "yolov8 --side=64"])
 def test_training_from_local_weights_stays_inside(attempts, spots, request, full, architecture):
     if not full:
         pytest.skip("it takes a minute")
     folder = str(request.getfixturevalue("weights").parent)
-    train = "train", architecture, "--data", spots, "--out=model", "--epochs=1"
+    train = "train", *architecture.split(), "--data", spots, "--out=model", "--epochs=1"
     assert attempts(*DERMAFLOW, *train, DERMAFLOW_BACKBONES=folder) == []
     assert attempts(*DERMAFLOW, "evaluate", "model", "--data", spots, "--split=val") == []
+
+
+def test_a_missing_backbone_is_named_with_the_fix(tmp_path, monkeypatch):
+    from dermaflow.training.backbones import create_backbone
+
+    monkeypatch.setenv("DERMAFLOW_BACKBONES", str(tmp_path))
+    with pytest.raises(ValueError, match=f"there is no .*{BACKBONE}.safetensors: save"):
+        create_backbone(BACKBONE, pretrained=True)
+    (tmp_path / f"{BACKBONE}.safetensors").write_text("<html>Please sign in</html>")
+    with pytest.raises(ValueError, match="is damaged"):
+        create_backbone(BACKBONE, pretrained=True)
 
 
 @pytest.fixture
 def named_files(spots, tmp_path):
     """Files that carry the patient in their names and headers, some of them faulty."""
     (folder := tmp_path / "incoming" / PATIENT["name"]).mkdir(parents=True)
-    shutil.copy(spots / "nevus/0.png", folder / f"{PATIENT['id']}.png")
+    shutil.copy(spots / "nevus/nevus0.png", folder / f"{PATIENT['id']}.png")
     for suffix in (".jpg", ".mp4", ".mha", ".docx", ""):
         (folder / f"{PATIENT['id']} broken{suffix}").write_text(PATIENT["name"])
     dataset = pydicom.Dataset()
     dataset.SOPClassUID = pydicom.uid.DermoscopicPhotographyImageStorage
     dataset.PatientID, dataset.SpecificCharacterSet = PATIENT["id"], "ISO_IR 100"
-    dataset.set_pixel_data(np.array(Image.open(spots / "nevus/1.png")), "RGB", 8)
+    dataset.set_pixel_data(np.array(Image.open(spots / "nevus/nevus1.png")), "RGB", 8)
     dataset.save_as(path := folder / "misplaced id.dcm", enforce_file_format=True)
     path.write_bytes(path.read_bytes().replace(b"ISO_IR 100", PATIENT["id"].encode().ljust(10)))
     return folder.parent

@@ -50,8 +50,8 @@ def _frames(
             if sideways is None:
                 signal, turned = identify(image.T if reverse else image, signal)
                 sideways = turned != reverse
-                if signal == "rf" and sideways and frame_axis == 2 and frames >= MANY_LINES:
-                    raise _unclear(array.shape)  # It may be a long sweep, with its frames first.
+                if signal == "rf" and sideways and frame_axis == 2 and _may_be_a_long_sweep(array):
+                    raise _unclear(array.shape)
                 if signal == "iq":  # A line has more samples than a frame has lines.
                     sideways = image.shape[1] > image.shape[0]
             signal = signal or identify(image)[0]
@@ -144,6 +144,12 @@ def _frame_axis(shape: tuple[int, ...], names: list[str] | None) -> int | None:
     if shape[axis] >= MIN_SIDE and shape[axis] * 2 > min(rivals):
         raise _unclear(shape)
     return axis
+
+
+def _may_be_a_long_sweep(array: Any) -> bool:
+    """With more frames than lines. Only in MATLAB's order do frames usually come last."""
+    is_matlabs = isinstance(array, np.ndarray) and array.flags.f_contiguous
+    return array.shape[2] >= MANY_LINES and not is_matlabs
 
 
 def _unclear(shape: tuple[int, ...]) -> ValueError:

@@ -171,12 +171,10 @@ def test_heic_that_names_display_p3_by_its_code(photos, tmp_path):
         load_picture(path)
 
 
-def test_what_would_be_misread_is_refused(tmp_path):
-    Image.fromarray(RGB).save(tmp_path / "stack.tif", append_images=[Image.fromarray(RGB[::-1])])
+def test_levels_of_an_unknown_range_are_not_shown_as_white(tmp_path):
     Image.fromarray(RGB[..., 0].astype("f4")).save(tmp_path / "float.tif")
-    for name, cause in {"stack.tif": "several pages", "float.tif": "from 0 to 1"}.items():
-        with pytest.raises(ValueError, match=cause):
-            load_picture(tmp_path / name)
+    with pytest.raises(ValueError, match="from 0 to 1"):
+        load_picture(tmp_path / "float.tif")
 
 
 def test_a_video_whose_name_is_not_utf8(specimen, tmp_path):
