@@ -8,6 +8,9 @@ from zmq.auth import create_certificates, load_certificate
 
 from dermaflow.protocols.links import Socket
 
+HANDSHAKE_S = 3
+"""A connection that has shown no known key by then is closed."""
+
 
 def make_keys(hosts: Sequence[str], folder: Path) -> None:
     """A folder for each host, with its own secret key and every host's public key."""
@@ -49,3 +52,4 @@ class Keys:
         socket.heartbeat_ivl, socket.heartbeat_timeout = 1000, 5000
         socket.set(zmq.CONNECT_TIMEOUT, 1000)
         socket.reconnect_ivl = 200
+        socket.handshake_ivl = HANDSHAKE_S * 1000

@@ -13,6 +13,7 @@ import os
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 from typing import Literal
 
 import zmq
@@ -214,7 +215,7 @@ class Inlet:
         while _is_readable(self.socket):
             # With no header a message has no number. If it had one, the gap will show.
             with suppress(ValueError):
-                for header, *frames in unbundle(self.socket.recv()):
+                for header, *frames in islice(unbundle(self.socket.recv()), BATCH):
                     self.arrived.append((Header.read(header), frames))
 
     def settle(self, header: Header) -> None:

@@ -65,7 +65,10 @@ def unbundle(data: bytes) -> Iterator[list[bytes]]:
         if at > len(data):
             raise ValueError("a bundle of frames is cut short")
         lengths = struct.unpack_from(f"<{count}Q", data, at - 8 * count)
-        yield [data[at : (at := at + length)] for length in lengths]
+        frames = [data[at : (at := at + length)] for length in lengths]
+        if at > len(data):
+            raise ValueError("a bundle of frames is cut short")
+        yield frames
 
 
 def pack_mark(mark: Mark, seq: int) -> Parcel:
@@ -87,6 +90,9 @@ def pack_inline(message: Message, seq: int, life: int = 0) -> Parcel:
 
 def unpack(header: Header, frames: Sequence[bytes], pool: Pool, sender: int) -> Message | None:
     """The message, or None if its sender has died and its slots may have been reused."""
+    # Before too, since a dead sender's slot may have been given back.
+    if not pool.is_alive(sender, header.life) and any(handle.place for handle in header.arrays):
+        return None
     opened = {
         number: pool.open(*handle.place, handle.shape, np.dtype(handle.dtype))
         for number, handle in enumerate(header.arrays)

@@ -14,7 +14,7 @@ MOST_ARRAYS = 64
 MOST_ARRAY_BYTES = 1 << 30
 """For a message's arrays together. The largest picture that is read takes a third of it."""
 MOST_TEXT_BYTES = 32 << 20
-MOST_VALUES = 500_000
+MOST_VALUES = 200_000
 """In a message's JSON, going by its commas. Each may cost a report of what is wrong with it."""
 MOST_FAULTS_TOLD = 20
 

@@ -10,6 +10,8 @@ from pathlib import Path
 
 PREFIX, SUFFIX = "dermaflow-", ".shm"
 MOST_BASE_BYTES = 65
+LEAST_FREE_BYTES = 1 << 20
+"""For counters and the journal. Frames can do without: they go through the sockets."""
 
 
 def base_folder() -> Path:
@@ -27,6 +29,10 @@ def run_folder() -> Iterator[Path]:
     for abandoned in base.glob(f"{PREFIX}*{SUFFIX}"):
         with suppress(OSError), _locked(abandoned):
             shutil.rmtree(abandoned)
+    if shutil.disk_usage(base).free < LEAST_FREE_BYTES:
+        raise OSError(
+            f"{base} is full: make room there, or set DERMAFLOW_RUN_DIR to another folder"
+        )
     with ExitStack() as stack:
         while True:
             folder = Path(tempfile.mkdtemp(SUFFIX, PREFIX, base))

@@ -5,10 +5,13 @@ import json
 import os
 import resource
 import signal
+import sys
 import time
 from pathlib import Path
 from typing import Literal
 
+from dermaflow.nodes.camera.folder import FolderCamera
+from dermaflow.nodes.camera.watch import WatchedCamera
 from dermaflow.protocols import Command, Detection, Frame, Message
 from dermaflow.protocols.messages import Subject
 from dermaflow.runtime import Control, Input, Join, Node, Output, SettingError, Settings, Source
@@ -147,6 +150,39 @@ class Newest(Witness):
 
 class Patient(Witness):
     frames = Input(Frame, delivery="lossless")
+
+
+class Surveyor(Node):
+    """Logs the size, scale and file of any frame or scan."""
+
+    messages = Input(Message, delivery="buffered")
+    write, on_failure, on_gap = Witness.write, Witness.on_failure, Witness.on_gap
+
+    def start(self):
+        self.host.run.out.mkdir(exist_ok=True)
+
+    def on_messages(self, message):
+        file = Path(message.origin.file or "").name
+        if isinstance(message, Frame):
+            self.write(shape=message.pixels.shape, scale=message.mm_per_pixel, file=file)
+        else:
+            self.write(shape=message.samples.shape, scale=message.acquisition.line_mm, file=file)
+
+
+class Fragile(FolderCamera):
+    """Dies, as a decoder might, while reading any file named 3.png."""
+
+    def origin(self, file=None):
+        if file and file.name == "3.png" and sys.exception() is None:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return super().origin(file)
+
+
+class FragileWatch(WatchedCamera):
+    def read(self, path, origin):
+        if path.name == "3.png":
+            os.kill(os.getpid(), signal.SIGKILL)
+        return super().read(path, origin)
 
 
 class Pair(Witness):

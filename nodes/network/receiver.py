@@ -6,12 +6,18 @@ from contextlib import suppress
 import zmq
 
 from dermaflow.nodes.network.peers import PeerSettings, Ping, follow
-from dermaflow.protocols import Message
+from dermaflow.protocols import Failure, Message, Record
 from dermaflow.protocols.links import Inlet, Tally, new_dealer, waiting_at
-from dermaflow.protocols.parcels import unpack_inline
+from dermaflow.protocols.parcels import Header, unpack_inline
 from dermaflow.runtime import Feed, Source
 
 LOST_AFTER_S = 1.5
+
+
+class Progress(Record):
+    """For each port, the sender's run and the last number passed on. It outlasts a restart."""
+
+    ports: dict[str, tuple[int, int]]
 
 
 class Receiver(Source):
@@ -41,7 +47,7 @@ class Receiver(Source):
         self._inlets = {
             port: Inlet(context, f"{stream}.{port}".encode(), Tally()) for port in config.ports
         }
-        self._lives: dict[str, int] = {}
+        self._reached = (self.recall(Progress) or Progress(ports={})).ports
         # Pings have a connection of their own, where they never wait behind a frame.
         self._pinger = new_dealer(context)
         keys = config.load_keys()
@@ -78,8 +84,11 @@ class Receiver(Source):
 
     def _hear_pongs(self) -> None:
         run = self.host.run
-        for [text] in waiting_at(self._pinger):
-            pong, now_ns = Ping.model_validate_json(text), run.own_ns()
+        for text, *_ in waiting_at(self._pinger):
+            try:
+                pong, now_ns = Ping.model_validate_json(text), run.own_ns()
+            except ValueError:
+                continue  # With no sound answer, the link soon shows as lost.
             halfway_ns = (pong.sent_ns + now_ns) // 2
             if self.config.leads(self.config.peer):
                 shift_ns = halfway_ns + run.shift_ns.value - (pong.answered_ns - pong.shift_ns)
@@ -91,11 +100,25 @@ class Receiver(Source):
 
     def _pass_on(self, port: str, inlet: Inlet) -> None:
         header, frames = inlet.arrived.popleft()
-        if self._lives.get(port) != header.life:
-            self._lives[port], inlet.tally.received = header.life, header.seq - 1
-        missed = header.seq - inlet.tally.position - 1
-        inlet.tally.received = max(header.seq, inlet.tally.position)
-        inlet.acknowledge()
-        if missed >= 0:  # Or it is sent again after a reconnection.
-            self.host.skip(port, missed)
-            self.host.send(port, unpack_inline(header, frames))
+        life, last = self._reached.get(port, (None, 0))
+        if life != header.life:
+            last = header.seq - 1
+        inlet.tally.received = max(header.seq, last)
+        try:
+            if header.seq > last:  # Or it is sent again after a reconnection.
+                self.host.skip(port, header.seq - last - 1)
+                if message := self._open(port, header, frames):
+                    self.host.send(port, message)
+        finally:  # At shutdown, `send` unwinds after sending.
+            self._reached[port] = header.life, inlet.tally.received
+            self.remember(Progress(ports=self._reached))
+            inlet.acknowledge()
+
+    def _open(self, port: str, header: Header, frames: list[bytes]) -> Message | None:
+        with suppress(ValueError):
+            message = unpack_inline(header, frames)
+            if isinstance(message, (self.outputs(self.config)[port], Failure)):
+                return message
+        self.log.critical("dropped an invalid message from %s", self.config.peer)
+        self.host.skip(port, 1)
+        return None

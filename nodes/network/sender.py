@@ -1,7 +1,8 @@
-import secrets
+import resource
 import time
-from collections import Counter
 from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
 from typing import Literal
 
 import zmq
@@ -9,8 +10,9 @@ import zmq
 from dermaflow.nodes.network.peers import PeerSettings, Ping, follow
 from dermaflow.protocols import Failure, Message
 from dermaflow.protocols.links import Outlet, Tally, link_of, new_router, waiting_at
-from dermaflow.protocols.parcels import pack_inline
+from dermaflow.protocols.parcels import Parcel, pack_inline
 from dermaflow.runtime import Feed, Input, Node, SettingError
+from dermaflow.runtime.outbox import Outbox
 
 FAREWELL_S = 1.0
 
@@ -34,6 +36,10 @@ class Sender(Node):
     def start(self) -> None:
         from zmq.auth.thread import ThreadAuthenticator
 
+        # ZeroMQ accepts every connection, and strangers' must not use up the descriptors for slots.
+        _, most_descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)
+        with suppress(ValueError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (most_descriptors, most_descriptors))
         keys, context = self.config.load_keys(), zmq.Context()
         self._authenticator = ThreadAuthenticator(context)
         self._authenticator.start()
@@ -45,47 +51,60 @@ class Sender(Node):
         except zmq.ZMQError as error:
             problem = f"cannot listen at {self.config.address}: {error.strerror}"
             raise SettingError("address", problem) from error
-        self._life = secrets.randbits(62)
-        self._counts: Counter[str] = Counter()
-        self._links: dict[bytes, tuple[Outlet, Tally]] = {}
-        for stream, readers in self.config.routes.items():
-            for host, delivery in readers.items():
-                name, tally = f"{host}/{stream}".encode(), Tally()
-                self._links[name] = Outlet(self._router, delivery, tally), tally
+        self._outlets = {
+            stream: {host: Outlet(self._router, how, Tally()) for host, how in readers.items()}
+            for stream, readers in self.config.routes.items()
+        }
+        self._links = {
+            f"{host}/{stream}".encode(): outlet
+            for stream, outlets in self._outlets.items()
+            for host, outlet in outlets.items()
+        }
+        folder = self.host.run.folder or Path()
+        self._outboxes = {stream: Outbox(folder / f"abroad-{stream}") for stream in self._outlets}
+        for stream, outbox in self._outboxes.items():
+            for parcel in outbox.left_behind():
+                self._offer(stream, parcel)
         self.host.watch(self._router, self._hear)
 
     def on_streams(self, message: Message) -> None:
-        stream = self.sender
-        self._counts[stream] += 1
-        parcel = pack_inline(message, self._counts[stream], self._life)
-        for host, delivery in self.config.routes[stream].items():
-            outlet, tally = self._links[f"{host}/{stream}".encode()]
-            shed = tally.shed
-            outlet.offer(parcel)
-            if delivery == "buffered" and tally.shed > shed:
-                self.log.critical("%s is out of reach, and has lost messages of %s", host, stream)
+        # The numbers are those of the link that brought it, so what dies with this node is a gap.
+        parcel = pack_inline(message, self.host.number, life=self.host.run.epoch_ns)
+        if parcel.essential and not self._outboxes[self.sender].keep(parcel):
+            self.log.warning("shared memory is full, so a capture would not outlast a restart")
+        self._offer(self.sender, parcel)
 
     def on_failure(self, failure: Failure) -> None:
         self.on_streams(failure)
 
-    def on_gap(self, count: int) -> None:
-        self._counts[self.sender] += count
+    def tick(self) -> None:
+        for stream, outlets in self._outlets.items():
+            if not any(outlet.owed for outlet in outlets.values()):
+                self._outboxes[stream].clear(lambda _: True)
 
     def stop(self) -> None:
         deadline = time.monotonic() + FAREWELL_S
-        while time.monotonic() < deadline and not all(end.idle for end, _ in self._links.values()):
+        while time.monotonic() < deadline and not all(end.idle for end in self._links.values()):
             self._router.poll(20)
             self._hear()
-        if owed := sum(end.owed for end, _ in self._links.values()):
+        if owed := sum(end.owed for end in self._links.values()):
             self.log.critical("%d messages never reached another host, and are lost", owed)
+
+    def _offer(self, stream: str, parcel: Parcel) -> None:
+        for host, outlet in self._outlets[stream].items():
+            shed = outlet.tally.shed
+            outlet.offer(parcel)
+            if self.config.routes[stream][host] == "buffered" and outlet.tally.shed > shed:
+                self.log.critical("%s is out of reach, and has lost messages of %s", host, stream)
 
     def _hear(self) -> None:
         for name, reply, *_ in waiting_at(self._router):
-            if end := self._links.get(link_of(name)):
-                end[0].hear(name, reply)
-            elif reply.startswith(b"{"):
+            if outlet := self._links.get(link_of(name)):
+                outlet.hear(name, reply)
+                continue
+            try:
                 self._answer(name, Ping.model_validate_json(reply))
-            else:
+            except ValueError:
                 self.log.warning("another host asks for %r: is its graph the same?", name)
 
     def _answer(self, name: bytes, ping: Ping) -> None:

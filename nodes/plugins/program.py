@@ -12,6 +12,7 @@ from pydantic import Field
 
 from dermaflow.protocols import Message
 from dermaflow.protocols.parcels import Header, pack_inline, unbundle, unpack_inline
+from dermaflow.protocols.wire import MOST_ARRAY_BYTES
 from dermaflow.runtime import Feed, Input, Node, SettingError, Settings
 from dermaflow.runtime.catalog import unknown
 
@@ -53,7 +54,7 @@ class Program(Node):
     def start(self) -> None:
         endpoint = f"ipc://{self.host.run.folder}/program-{os.getpid()}"
         self._socket = zmq.Context().socket(zmq.REQ)
-        self._socket.linger = 0
+        self._socket.linger, self._socket.maxmsgsize = 0, MOST_ARRAY_BYTES
         self._socket.bind(endpoint)
         self._program = subprocess.Popen(
             self.config.command,
@@ -70,7 +71,7 @@ class Program(Node):
         self._await(zmq.POLLIN)
         header, *frames = self._socket.recv_multipart()
         if header:
-            answer = unpack_inline(Header.model_validate_json(header), frames)
+            answer = unpack_inline(Header.read(header), frames)
             if not isinstance(answer, Message.kinds[self.config.sends]):
                 raise ValueError(
                     f"the program sent {type(answer).__name__}, not {self.config.sends}"

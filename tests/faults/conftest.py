@@ -77,7 +77,8 @@ class Insides:
         metrics = program.metrics()
         nodes = [key[1] for key in metrics if key[0] == "dermaflow_node_up"]
         links = [f"{k[3]} -> {k[2]}" for k in metrics if k[0] == "dermaflow_link_sent_total"]
-        [self.folder] = run_dir.iterdir()
+        [control] = program.until(lambda: list(run_dir.glob(f"*/control-{program.process.pid}")))
+        self.folder = control.parent
         board = Board(self.folder, len(nodes), len(links))
         self.nodes = dict(zip(nodes, board.vitals, strict=True))
         self.links = dict(zip(links, board.tallies, strict=True))
