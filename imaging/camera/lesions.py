@@ -80,14 +80,9 @@ class Skin:
     def vessels(self, count: int) -> Field:
         """Branching vessels that run in from the lesion's edge."""
         layer = np.zeros(self.shape, np.uint8)
-
-        def grow(start: NDArray[np.float64], heading: float, thickness: int) -> None:
-            points = self._stroke(layer, start, heading, self.radius * 0.04, 12, 0.35, thickness)
-            for fork in self.rng.integers(3, 12, 2 if thickness > 1 else 0):
-                grow(points[fork], heading + self.rng.normal(0, 0.9), thickness - 1)
-
         for angle in self.rng.uniform(0, 2 * np.pi, count):
-            grow(self.centre + 0.95 * self.radius * _towards(angle), angle + np.pi, 3)
+            start = self.centre + 0.95 * self.radius * _towards(angle)
+            self._branch(layer, start, angle + np.pi, 3)
         return _soften(layer, 0.9)
 
     def hairs(self, count: int) -> Field:
@@ -112,6 +107,13 @@ class Skin:
     def _somewhere(self, within: float) -> NDArray[np.float64]:
         distance = self.radius * within * np.sqrt(self.rng.random())
         return np.asarray(self.centre + distance * _towards(self.rng.uniform(0, 2 * np.pi)))
+
+    def _branch(
+        self, layer: NDArray[np.uint8], start: NDArray[np.float64], heading: float, thickness: int
+    ) -> None:
+        points = self._stroke(layer, start, heading, self.radius * 0.04, 12, 0.35, thickness)
+        for fork in self.rng.integers(3, 12, 2 if thickness > 1 else 0):
+            self._branch(layer, points[fork], heading + self.rng.normal(0, 0.9), thickness - 1)
 
     def _stroke(
         self,

@@ -1,6 +1,9 @@
+import gc
+
 import numpy as np
 import pytest
 
+from dermaflow.imaging.camera.lesions import paint_lesion
 from dermaflow.imaging.camera.simulator import Dermatoscope
 from dermaflow.nodes.camera.simulator import SimulatedCamera
 from dermaflow.runtime import Harness
@@ -36,3 +39,15 @@ def test_the_hand_moves_and_goes_on_to_lesions_on_other_skin():
     assert min(skin) < 70 and max(skin) > 150
     assert all(view[70:110, 140:180].mean() < tone for view, tone in zip(views, skin, strict=True))
     scope.close()
+
+
+def test_painting_leaves_nothing_for_the_garbage_collector():
+    """It counts objects and not bytes, so it would let hundreds of megabytes of maps pile up."""
+    gc.collect()
+    gc.disable()
+    try:
+        for number in range(6):
+            paint_lesion(200, 150, 0, number)
+        assert gc.collect() == 0
+    finally:
+        gc.enable()
