@@ -12,7 +12,7 @@ class Camera(Source):
     """Frames in which every byte is the frame's number. The file `sent` has the newest's origin."""
 
     class Config(Settings):
-        fps: float = 60
+        fps: float = 20
         side: int = 64
 
     frames = Output(Frame)

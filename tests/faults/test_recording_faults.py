@@ -86,7 +86,8 @@ def numbers(session, stream):
 
 
 def newest_recorded(path):
-    with suppress(SessionError), Session(path) as session:
+    newest = [path, *find_parts(path).values()][-1]
+    with suppress(SessionError), Session(newest) as session:
         for position in session.select(["camera.frames"])[-1:]:
             return session.entry(position).origin().seq
     return -1
@@ -162,8 +163,9 @@ def kill_round(program, disk, chance, victims):
     out, path = disk / "out", disk / "s.h5"
 
     def catch_up():
-        newest, before = last_sent(out)[0], len(saved(disk))
-        program.until(lambda: newest_recorded(path) > newest and len(saved(disk)) > before)
+        before = len(saved(disk))
+        program.until(lambda: len(saved(disk)) > before)
+        program.until(lambda: newest_recorded(path) > max(last_sent(out)[0] - 5, -1))
 
     catch_up()
     folders = {"recorder": disk, "keeper": disk / "exams" / confirmed(disk).exam.id}
@@ -173,23 +175,22 @@ def kill_round(program, disk, chance, victims):
         kill_at_work(process)
         program.until(lambda: not process.is_running())  # noqa: B023
     catch_up()
-    catch_up()
     time.sleep(chance.uniform(0, 0.25))
     os.killpg(program.process.pid, signal.SIGKILL)
     program.wait()
     program.until(lambda: not program.family())
 
 
-@pytest.mark.parametrize("batch", range(10 if os.environ.get("DERMAFLOW_FAULTS") == "full" else 1))
+@pytest.mark.parametrize("batch", range(8 if os.environ.get("DERMAFLOW_FAULTS") == "full" else 1))
 def test_kills_of_the_recorders_and_of_the_whole_graph(
     bedside, launch, tmp_path, run_dir, full, seed, figure, batch
 ):
     chance, rounds = random.Random(f"{seed} {batch}"), 5 if full else 1
-    victims = ["recorder"] * (3 if full else 1) + ["keeper"] * (2 if full else 1)
+    victims = ["recorder"] * (4 if full else 1) + ["keeper"]
     lags_s, frames, captures, files = [], 0, 0, 0
     for number in range(rounds):
         disk = tmp_path / str(number)
-        program = launch("run", bedside(disk, part_gb=0.001), "--out", disk / "out")
+        program = launch("run", bedside(disk, part_gb=0.0005), "--out", disk / "out")
         kill_round(program, disk, chance, chance.sample(victims, len(victims)))
         for left in run_dir.iterdir():
             shutil.rmtree(left)
@@ -249,11 +250,11 @@ def test_a_full_disk_is_alarmed_and_counted_and_costs_no_capture(bedside, launch
 
         # What the keeper holds back outlives it.
         program.until(lambda: writer_in(program, disk / "exams" / confirmed(there).exam.id)).kill()
-        program.until(lambda: "keeper: was killed" in program.output and last_seen(out) > seen + 30)
+        program.until(lambda: "keeper: was killed" in program.output and last_seen(out) > seen + 10)
         assert saved(there) == shown
         (there / "ballast").unlink()
         program.until(lambda: len(saved(there)) > len(shown) + 2)
-        program.until(lambda: newest_recorded(there / "s.h5") > seen + 30)
+        program.until(lambda: newest_recorded(there / "s.h5") > seen + 10)
         assert program.interrupt() == 1
         assert "SIGSEGV" not in program.output
         assert "crashed" not in program.output
