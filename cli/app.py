@@ -11,10 +11,12 @@ from dermaflow.cli import bands, session
 from dermaflow.cli.analyze import analyze
 from dermaflow.cli.calibrate import calibrate
 from dermaflow.cli.check import check
+from dermaflow.cli.compare import compare
 from dermaflow.cli.devices import devices
 from dermaflow.cli.doctor import doctor
 from dermaflow.cli.enhance import enhance
 from dermaflow.cli.evaluate import evaluate
+from dermaflow.cli.import_model import import_model
 from dermaflow.cli.keys import keys
 from dermaflow.cli.nodes import nodes
 from dermaflow.cli.replay import replay
@@ -48,7 +50,7 @@ app = Typer(
 for command in (
     *(run, replay, analyze, report, swap, tap),
     *(check, nodes, devices, doctor, keys, schema),
-    *(enhance, calibrate, spectra, train, evaluate),
+    *(enhance, calibrate, spectra, train, evaluate, compare, import_model),
 ):
     app.command(short_help=(command.__doc__ or "").partition("\n")[0])(command)
 app.add_typer(session.app, name="session")

@@ -22,7 +22,10 @@ class Split(StrEnum):
 def evaluate(
     model: Annotated[
         str,
-        typer.Argument(help="A folder from `dermaflow train`, or `default` for the shipped one."),
+        typer.Argument(
+            help="A folder from `dermaflow train`; or default, shipped:ssdlite-save"
+            " or shipped:gabor-cnn."
+        ),
     ],
     data: Annotated[
         Path, typer.Option(help="A labelled data set, in any layout that train reads.")
@@ -61,10 +64,9 @@ def evaluate(
 
     Example: dermaflow evaluate default --data pictures --out scores
     """
-    from dermaflow.models.card import CARD, SHIPPED
+    from dermaflow.models.card import CARD, SHIPPED, model_folder
 
-    folder = SHIPPED if model == "default" and not Path(model).exists() else Path(model)
-    folder = folder.parent if folder.name == CARD else folder
+    folder = SHIPPED if model == "default" and not Path(model).exists() else model_folder(model)
     out = out or _unused("evaluation")
     if out.exists() and any(out.iterdir()):
         raise ValueError(f"{out} is not empty: choose another --out")

@@ -39,7 +39,8 @@ def adjust(
     pictures: bool = False,
     folder: Path = Path(),
 ) -> Draft:
-    for profile in [*(profiles or []), *(["pictures"] if pictures else [])]:
+    wanted = pictures and "pictures" not in draft.nodes
+    for profile in [*(profiles or []), *(["pictures"] if wanted else [])]:
         name = str(folder / profile) if (folder / profile).is_file() else profile
         draft.apply_profile(find_yaml(name, "profile", SHIPPED / "profiles"))
     for assignment in assignments or []:

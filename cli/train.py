@@ -1,5 +1,4 @@
 from enum import StrEnum
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
@@ -18,25 +17,55 @@ class Device(StrEnum):
     CUDA = "cuda"
 
 
+class Preset(StrEnum):
+    PAPER = "paper"
+
+
+Data = Annotated[
+    Path, typer.Option(help="Pictures with a label table, class folders, or a YOLO or COCO export.")
+]
+Epochs = Annotated[int | None, typer.Option(min=1, help="Unset: each network's own number.")]
+Classes = Annotated[
+    str | None, typer.Option(metavar="A,B", help="Learn only these classes, such as AK,BCC,SK.")
+]
+Resplit = Annotated[
+    bool, typer.Option("--resplit", help="Ignore the data set's splits and make new ones.")
+]
+DeviceChoice = Annotated[Device, typer.Option(help="auto takes CUDA if there is one.")]
+Licence = Annotated[str | None, typer.Option(help="The weights' licence and credit, for the card.")]
+PresetChoice = Annotated[
+    Preset | None,
+    typer.Option(case_sensitive=False, help="The published protocol, which needs a GPU's speed."),
+]
+Side = Annotated[
+    int | None, typer.Option(min=1, help="The input size of a detector or gabor-cnn, in pixels.")
+]
+Trust = Annotated[
+    bool, typer.Option("--trust", help="Load a .pt file without restriction: it may run any code.")
+]
+
+
+def listed(text: str | None) -> tuple[str, ...]:
+    """The names in a list with commas, each once."""
+    return tuple(dict.fromkeys(filter(None, map(str.strip, (text or "").split(",")))))
+
+
 def train(
     arch: Annotated[
         str,
         typer.Argument(
-            help="mobilenet (quickest), convnext (as shipped), dinov2, ensemble (convnext and"
-            " dinov2), or one that starts with ultrasound-."
+            help="mobilenet (quickest), convnext, dinov2, ensemble (convnext and dinov2); the"
+            " papers' yolov8, yolov10, yolo11, ssd, ssdlite and gabor-cnn; or one that starts with"
+            " ultrasound-."
         ),
     ],
-    data: Annotated[
-        Path,
-        typer.Option(help="Pictures with a label table, class folders, or a YOLO or COCO export."),
-    ],
+    data: Data,
     out: Annotated[Path, typer.Option(help="The model's folder: new, or a run to resume.")],
     input: Annotated[
         InputChoice, typer.Option(case_sensitive=False, help="White light, SAVE, or both.")
     ] = InputChoice.RGB,
-    epochs: Annotated[
-        int | None, typer.Option(min=1, help="Unset: each network's own number.")
-    ] = None,
+    classes: Classes = None,
+    epochs: Epochs = None,
     seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same model.")] = 0,
     own_finder: Annotated[
         bool,
@@ -50,20 +79,33 @@ def train(
             metavar="COLLECTION", help="Keep a collection back, to test on. May be repeated."
         ),
     ] = None,
-    resplit: Annotated[
-        bool, typer.Option("--resplit", help="Ignore the data set's splits and make new ones.")
-    ] = False,
+    resplit: Resplit = False,
     only: Annotated[
         str | None,
         typer.Option(metavar="NETWORK", help="Train one network and stop: to run several at once."),
     ] = None,
-    device: Annotated[Device, typer.Option(help="auto takes CUDA if there is one.")] = Device.AUTO,
+    device: DeviceChoice = Device.AUTO,
     compiled: Annotated[
         bool, typer.Option("--compile", help="Use torch.compile, which needs a C++ compiler.")
     ] = False,
-    licence: Annotated[
-        str | None, typer.Option(help="The weights' licence and credit, for the card.")
+    preset: PresetChoice = None,
+    side: Side = None,
+    weights: Annotated[
+        Path | None,
+        typer.Option(exists=True, dir_okay=False, help="A YOLO's .pt file to start from."),
     ] = None,
+    trust: Trust = False,
+    no_gabor: Annotated[
+        bool, typer.Option("--no-gabor", help="gabor-cnn: leave the Gabor filters out.")
+    ] = False,
+    plain_cnn: Annotated[
+        bool, typer.Option("--plain-cnn", help="gabor-cnn: one branch in place of the two.")
+    ] = False,
+    trials: Annotated[
+        int | None,
+        typer.Option(min=0, help="gabor-cnn: short runs to tune it by. Unset: 6. 0: no tuning."),
+    ] = None,
+    licence: Licence = None,
     limit: Annotated[
         list[str] | None, typer.Option(help="A known limit, for the card. May be repeated.")
     ] = None,
@@ -73,30 +115,16 @@ def train(
     Writes ONNX networks and a card, calibrated on the val split. The test split is left for
     `dermaflow evaluate`. To resume after an interruption, run the same command again.
 
-    Example: dermaflow train mobilenet --data pictures --out my-model
-
-    Then: dermaflow analyze mole.jpg --out results --set detector.model=my-model
+    \b
+    dermaflow train mobilenet --data pictures --out my-model
+    dermaflow train ssdlite --data pictures --out my-ssdlite --input save --classes AK,BCC,SK
+    dermaflow analyze mole.jpg --out results --set detector.model=my-model
     """
-    from dermaflow.training.recipes import ARCHITECTURES
+    from dermaflow.training import architectures
+    from dermaflow.training.runs import Plan
 
-    arch = arch.lower()
-    if arch not in ARCHITECTURES:
-        from dermaflow.training import ultrasound
-
-        if arch not in ultrasound.ARCHITECTURES:
-            names = ", ".join([*ARCHITECTURES, *ultrasound.ARCHITECTURES])
-            raise ValueError(f"there is no architecture {arch!r}; there are {names}")
-        if any([input != "rgb", own_finder, leave_out, resplit, only, compiled, licence, limit]):
-            raise ValueError(f"{arch} takes only --data, --out, --epochs and --seed")
-        ultrasound.train(arch, data, out, epochs=epochs, seed=seed)
-        return
-    if missing := [name for name in ("torch", "timm", "onnxscript") if not find_spec(name)]:
-        raise ValueError(f"training needs {missing[0]}: install dermaflow with its `train` extra")
-
-    from dermaflow.training import pipeline, report
-
-    plan = pipeline.Plan(
-        architecture=arch,
+    plan = Plan(
+        architecture=arch.lower(),
         input=input.value,
         epochs=epochs,
         seed=seed,
@@ -108,7 +136,26 @@ def train(
         compiled=compiled,
         licence=licence,
         limits=tuple(limit or ()),
+        classes=listed(classes),
+        preset=preset and preset.value,
+        side=side,
+        weights=weights,
+        trust=trust,
+        no_gabor=no_gabor,
+        plain_cnn=plain_cnn,
+        trials=trials,
     )
-    if card := pipeline.train(plan, data, out, typer.echo):
+    if (arch := plan.architecture) not in architectures.NAMES:
+        from dermaflow.training import ultrasound
+
+        if arch not in ultrasound.ARCHITECTURES:
+            names = ", ".join([*architectures.NAMES, *ultrasound.ARCHITECTURES])
+            raise ValueError(f"there is no architecture {arch!r}; there are {names}")
+        if set(architectures.given(plan)) - {"epochs", "seed", "device"}:
+            raise ValueError(f"{arch} takes only --data, --out, --epochs and --seed")
+        ultrasound.train(arch, data, out, epochs=epochs, seed=seed)
+    elif card := architectures.pipeline_for(plan).train(plan, data, out, typer.echo):
+        from dermaflow.training import report
+
         report.show_card(card)
         typer.echo(f"Wrote {out}. Judge it with: dermaflow evaluate {out} --data {data}")

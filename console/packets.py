@@ -52,7 +52,7 @@ def picture_packet(
         pictures["enhanced"] = shrink(picture.enhanced, width)
         header |= {"mode": picture.mode, "calibrated": picture.calibrated}
     if isinstance(finding, Detection):
-        header["outlines"] = [lesion.outline for lesion in finding.detections]
+        header["outlines"] = [lesion.outline or lesion.corners for lesion in finding.detections]
         if finding.heat_map is not None:
             pictures["heat"] = with_heat(pictures["plain"], finding.heat_map)
     return pack(header, pictures)

@@ -55,7 +55,7 @@ class BoxModel(SingleNetwork):
         finder = self.card.finder
         boxes, scores = self.candidates(picture)
         best = scores.max(1)
-        logits = np.log(scores + 1e-6)
+        logits = np.log((np.c_[best, 1 - best] if finder.one_class else scores) + 1e-6)
         if found := [
             sighting(Outline(_whole_pixels(boxes[i]), (), float(best[i])), logits[i])
             for i in strongest(boxes, best, finder.confidence, finder.overlap)
@@ -65,27 +65,29 @@ class BoxModel(SingleNetwork):
 
     def candidates(self, picture: Picture) -> tuple[Floats, Floats]:
         """Every box that the network proposes, as corners in the picture, and its class scores."""
-        finder = self.card.finder
-        small = scaled(picture, finder)
-        height, width = small.shape[:2]
-        canvas, left, top = padded(small, *canvas_for(width, height, finder))
-        output = self._network.run(None, self._feed(canvas))[0][0].astype(np.float32, copy=False)
-        if finder.output == "rows":
+        feed, (left, top, width, height) = self.feed(picture)
+        output = self._network.run(None, feed)[0][0].astype(np.float32, copy=False)
+        if self.card.finder.output == "rows":
             corners, scores = _from_rows(output, len(self.card.classes))
         else:
             centres, halves = output[:2], output[2:4] / 2
             corners, scores = np.vstack([centres - halves, centres + halves]).T, output[4:].T
         size = np.tile(picture.shape[1::-1], 2).astype(np.float32)
-        inside = (corners - np.float32([left, top] * 2)) / np.float32([width, height] * 2)
+        inside = (corners - np.array([left, top] * 2, np.float32)) / np.array(
+            [width, height] * 2, np.float32
+        )
         return inside.clip(0, 1) * size, scores
 
-    def _feed(self, canvas: Picture) -> dict[str, Any]:
-        """Our own files take bytes. One that ultralytics exported takes planes of fractions."""
-        port = self._network.get_inputs()[0]
-        if port.type == "tensor(uint8)":
-            return {port.name: canvas[None]}
-        kind = np.float16 if port.type == "tensor(float16)" else np.float32
-        return {port.name: cv2.dnn.blobFromImage(canvas, 1 / 255).astype(kind, copy=False)}
+    def feed(self, picture: Picture) -> tuple[dict[str, Any], tuple[int, int, int, int]]:
+        """The network's input, and the left, top, width and height of the picture within it."""
+        small = scaled(picture, self.card.finder)
+        height, width = small.shape[:2]
+        canvas, left, top = padded(small, *canvas_for(width, height, self.card.finder))
+        port, place = self._network.get_inputs()[0], (left, top, width, height)
+        # Our own files take bytes. One that ultralytics exported takes planes of fractions.
+        if kind := {"tensor(float)": np.float32, "tensor(float16)": np.float16}.get(port.type):
+            return {port.name: cv2.dnn.blobFromImage(canvas, 1 / 255).astype(kind)}, place
+        return {port.name: canvas[None]}, place
 
 
 def strongest(boxes: Floats, scores: Floats, confidence: float, overlap: float) -> list[int]:

@@ -6,11 +6,18 @@
 import hashlib
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Literal, Self, TypeVar
+from typing import Annotated, Literal, Self, TypeVar, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError, model_validator
 
 SHIPPED = Path(__file__).parent / "dermoscopy"
+ShippedName = Literal["shipped:ssdlite-save", "shipped:gabor-cnn"]
+"""The papers' models whose weights ship."""
+NOT_SHIPPED = {
+    "paper-ssd": "ssd --preset paper --input save --classes AK,BCC,SK",
+    "paper-ultrasound": "ultrasound-svd",
+}
+"""The folders that the papers' graphs look for, and how each is trained."""
 CARD = "card.json"
 MAX_CARD_BYTES = 20_000_000
 MAX_FILE_BYTES = 2**31
@@ -20,6 +27,8 @@ CANCERS = ("MEL", "SCC", "BCC", "AK")
 """The malignant classes, the gravest first."""
 MALIGNANT = (*CANCERS, "MALIGNANT")
 BENIGN = ("SK", "NV", "DF", "VASC", "BENIGN")
+OTHER = "OTHER"
+"""Anything else, to a model that looks for one class: the Gabor-CNN, for one."""
 
 InputKind = Literal["rgb", "save", "both"]
 TierName = Literal["live", "capture"]
@@ -56,6 +65,8 @@ class BoxNetwork(Finder):
     """Where none is, a score above this makes the frame `uncertain` and not `no_lesion`."""
     overlap: Probability
     """Of two boxes that overlap by more than this, the weaker is dropped."""
+    one_class: bool = False
+    """Whether it scores one class only. The rest of the probability is then `OTHER`'s."""
 
 
 class GaborNetwork(Finder):
@@ -182,8 +193,19 @@ class _Kind(BaseModel, defer_build=True):
     kind: str = ""
 
 
+def model_folder(name: Path | str) -> Path:
+    """The folder of a `ShippedName`, or of a path to a model or its card."""
+    if name in get_args(ShippedName):
+        return SHIPPED.with_name(str(name).removeprefix("shipped:"))
+    path = Path(name).expanduser()
+    return path.parent if path.name == CARD else path
+
+
 def read_card(kind: type[C], folder: Path, modality: str) -> C:
     path = folder / CARD
+    if not folder.exists() and (options := NOT_SHIPPED.get(folder.name)):
+        command = f"dermaflow train {options} --data DIR --out {folder}"
+        raise ValueError(f"these weights do not ship. Make them with: {command}")
     if not path.is_file():
         raise ValueError(f"{folder} has no {CARD}: give a folder that `dermaflow train` wrote")
     if path.stat().st_size > MAX_CARD_BYTES:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from dermaflow.models.boxes import BoxModel
 from dermaflow.models.card import Card, TierName
+from dermaflow.models.gabor import GaborModel
 from dermaflow.models.lesions import LesionModel
 from dermaflow.models.single import SingleNetwork
 
@@ -21,4 +22,6 @@ def open_model(
     card = card or Card.read(folder)
     if card.kind == "detector":
         return BoxModel(folder, threads, device, card)
+    if card.kind == "gabor-cnn":
+        return GaborModel(folder, threads, device, card)
     return LesionModel(folder, tier, threads, device, card)

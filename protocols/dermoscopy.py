@@ -69,8 +69,15 @@ class Lesion(Record):
 
     box: Box
     outline: tuple[tuple[int, int], ...]
+    """Empty from a model that gives only boxes."""
     probabilities: dict[str, float] | None = None
     malignancy: float | None = None
+
+    @property
+    def corners(self) -> tuple[tuple[int, int], ...]:
+        """The box's four corner pixels."""
+        x0, y0, x1, y1 = self.box
+        return (x0, y0), (x1 - 1, y0), (x1 - 1, y1 - 1), (x0, y1 - 1)
 
 
 class Detection(Finding):
@@ -82,3 +89,10 @@ class Detection(Finding):
     detections: tuple[Lesion, ...] = ()
     heat_map: GreyImage | None = None
     """What drove the answer, coarsely: stretch it over the whole frame."""
+
+
+class GaborDetection(Detection):
+    """The Gabor-CNN's finding."""
+
+    gabor: GreyImage | None = None
+    """The strongest Gabor magnitude at each place: stretch it over the whole frame."""

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from dermaflow.models.card import Card, TierName
+from dermaflow.models.card import OTHER, Card, TierName
 from dermaflow.models.reading import conclude
 from dermaflow.models.serving import Model, open_model
 from dermaflow.training import video
@@ -18,7 +18,7 @@ from dermaflow.training.datasets.folders import Tell, read_dataset
 from dermaflow.training.finishing import PICTURES, can_be_judged, with_scores
 from dermaflow.training.metrics import bootstrap
 from dermaflow.training.outcomes import NO_ANSWER, Outcomes
-from dermaflow.training.samples import Sample
+from dermaflow.training.samples import Sample, melanoma_or_not
 from dermaflow.training.survey import look, progress, survey
 
 SCORES_VERSION = 1
@@ -48,6 +48,9 @@ def evaluate(
     samples = read_dataset(data, tell, resplit=resplit)
     if collection:
         samples = splits.of_collection(samples, collection)
+    if model.card.kind == "gabor-cnn":
+        tell(f"Every class but MEL counts as {OTHER}, so malignancy here means melanoma.")
+        samples = melanoma_or_not(samples)
     split, samples = _choose(samples, split, _seen_by(folder), tell)
     if strangers := sorted({sample.label for sample in samples} - set(model.card.classes)):
         tell(f"The model does not know {', '.join(strangers)}: they count only for malignancy.")

@@ -69,15 +69,25 @@ def export_detector(
     return {"precision": "float32", "largest_difference": _parity(wanted, got)}
 
 
+def export_gabor(
+    network: Any, path: Path, pictures: Picture, texture: NDArray[np.float32]
+) -> dict[str, Any]:
+    """Returns the result of the parity check."""
+    write_network(network, path, pictures[0], ["logits", "odds"], None, texture=texture[0])
+    wanted, got = map(softmax, _both(network, path, list(pictures), texture=texture))
+    return {"precision": "float32", "largest_difference": _parity(wanted, got)}
+
+
 def write_network(
-    network: Any, path: Path, picture: Picture, outputs: list[str], shapes: Any
+    network: Any, path: Path, picture: Picture, outputs: list[str], shapes: Any, **more: Any
 ) -> None:
-    with _quietly():
+    """`more` holds an example of each further input, by its name."""
+    with quietly():
         torch.onnx.export(
             network,
-            (torch.tensor(picture[None]),),
+            tuple(torch.tensor(part[None]) for part in (picture, *more.values())),
             path,
-            input_names=["pictures"],
+            input_names=["pictures", *more],
             output_names=outputs,
             dynamic_shapes=shapes,
             opset_version=20,
@@ -96,19 +106,23 @@ def write_network(
 def _quantise(source: Path, target: Path) -> None:
     from onnxruntime.quantization import quantize_dynamic
 
-    with _quietly():
+    with quietly():
         # Seven bits, because eight overflow on processors that have no VNNI.
         quantize_dynamic(
             source, target, op_types_to_quantize=["MatMul"], per_channel=True, reduce_range=True
         )
 
 
-def _both(network: Any, path: Path, pictures: Sequence[Picture]) -> list[NDArray[np.float32]]:
+def _both(
+    network: Any, path: Path, pictures: Sequence[Picture], **more: Any
+) -> list[NDArray[np.float32]]:
     """The first output for each picture: from torch, and from the file."""
     session = open_network(path, torch.get_num_threads())
+    inputs = {"pictures": np.stack(pictures)} | more
     with torch.no_grad():
-        output = network(torch.from_numpy(np.stack(pictures)))
-    served = [session.run(None, {"pictures": picture[None]})[0][0] for picture in pictures]
+        output = network(*map(torch.from_numpy, inputs.values()))
+    feeds = ({name: part[[i]] for name, part in inputs.items()} for i in range(len(pictures)))
+    served = [session.run(None, feed)[0][0] for feed in feeds]
     return [(output[0] if isinstance(output, tuple) else output).numpy(), np.stack(served)]
 
 
@@ -120,7 +134,7 @@ def _parity(wanted: NDArray[np.floating], got: NDArray[np.floating]) -> float:
 
 
 @contextmanager
-def _quietly() -> Iterator[None]:
+def quietly() -> Iterator[None]:
     """The exporters' advice is for their own developers; the parity check is what counts."""
     logging.disable(logging.WARNING)
     try:

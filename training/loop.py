@@ -11,6 +11,7 @@ import torch
 from rich.console import Console
 from rich.progress import Progress
 from torch import nn
+from torch.utils._pytree import tree_leaves, tree_map
 
 from dermaflow.training.recipes import Recipe
 from dermaflow.training.tasks import Task
@@ -23,13 +24,20 @@ AVERAGED_STEPS = 100
 
 
 def fit(
-    task: Task, checkpoint: Path, *, epochs: int, seed: int, device: str, compiled: bool = False
+    task: Task,
+    checkpoint: Path,
+    *,
+    epochs: int,
+    seed: int,
+    device: str,
+    compiled: bool = False,
+    decay: float = 0.05,
 ) -> tuple[Any, float]:
     """Trains, or goes on from `checkpoint`. Returns the averaged network, and its epochs."""
     torch.manual_seed(seed)
     network = task.network(pretrained=not checkpoint.exists())
     network.to(device, memory_format=torch.channels_last)
-    optimiser = torch.optim.AdamW(_parameter_groups(network, task.recipe), fused=True)
+    optimiser = torch.optim.AdamW(_parameter_groups(network, task.recipe, decay), fused=True)
     average = deepcopy(network).requires_grad_(False)
     parts = {"network": network, "average": average, "optimiser": optimiser}
     done = _restore(checkpoint, parts) if checkpoint.exists() else 0
@@ -52,12 +60,12 @@ def fit(
             samples = [order[(index * batch + i) % len(order)] for i in range(batch)]
             rng = np.random.default_rng([seed, 1, step])
             torch.manual_seed(int(rng.integers(2**62)))
-            pictures, targets = task.batch(samples, rng)
+            inputs, targets = tree_map(lambda part: part.to(device), task.batch(samples, rng))
             for group in optimiser.param_groups:
                 group["lr"] = group["peak"] * rate_share(step, steps)
             with torch.autocast(device, torch.bfloat16, enabled=_has_bfloat16(device)):
-                output = network(pictures.to(device))
-            loss = task.loss(output, targets.to(device))
+                output = network(*tree_leaves(inputs))
+            loss = task.loss(output, targets)
             optimiser.zero_grad()
             loss.backward()  # type: ignore[no-untyped-call]
             nn.utils.clip_grad_norm_(network.parameters(), 1, error_if_nonfinite=True)
@@ -88,7 +96,7 @@ def rate_share(step: int, steps: int) -> float:
     return min(rising, 1, (steps - step) / (COOL_DOWN_SHARE * steps))
 
 
-def _parameter_groups(network: Any, recipe: Recipe) -> list[dict[str, Any]]:
+def _parameter_groups(network: Any, recipe: Recipe, decay: float) -> list[dict[str, Any]]:
     layers = network.layers()
     rates = dict.fromkeys(network.parameters(), recipe.head_rate)
     rates |= dict.fromkeys(network.body.parameters(), recipe.rate)
@@ -102,7 +110,7 @@ def _parameter_groups(network: Any, recipe: Recipe) -> list[dict[str, Any]]:
         for layer in layers[: recipe.frozen]:
             layer.requires_grad_(False)
     return [
-        {"params": [parameter], "peak": rate, "weight_decay": 0.05 * (parameter.ndim > 1)}
+        {"params": [parameter], "peak": rate, "weight_decay": decay * (parameter.ndim > 1)}
         for parameter, rate in rates.items()
         if parameter.requires_grad
     ]

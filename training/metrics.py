@@ -66,6 +66,21 @@ def dice(one: Values, other: Values) -> float:
     return 2 * int(np.count_nonzero(np.logical_and(one, other))) / total if total else 1.0
 
 
+def class_scores(name: str, truth: Values, answers: Values) -> dict[str, float]:
+    wanted, said = truth == name, answers == name
+    return {
+        "precision": mean(wanted[said]),
+        "recall": mean(said[wanted]),
+        "f1": dice(wanted, said) if wanted.any() else np.nan,
+    }
+
+
+def pixel_rates(drawn: Values, truth: Values) -> tuple[float, float, float]:
+    """Sensitivity, specificity and accuracy of a mask."""
+    right = (drawn > 0) == truth
+    return mean(right[truth]), mean(right[~truth]), mean(right.ravel())
+
+
 def overlap(one: Region, other: Region) -> float:
     """Intersection over union."""
     across = max(0, min(one[2], other[2]) - max(one[0], other[0]))

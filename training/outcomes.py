@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from dermaflow.models.card import BENIGN, MALIGNANT, Card, TierName
+from dermaflow.models.card import BENIGN, MALIGNANT, OTHER, Card, TierName
 from dermaflow.models.framing import Region, extent
 from dermaflow.models.reading import Reading, conclude
 from dermaflow.training import metrics
@@ -16,6 +16,7 @@ from dermaflow.training.survey import Seen
 OVERLAPS = np.linspace(0.5, 0.95, 10)
 TRIO = ("AK", "BCC", "SK")
 NO_ANSWER = "none"
+PIXEL_RATES = ("sensitivity", "specificity", "accuracy")
 
 
 @dataclass(frozen=True)
@@ -48,10 +49,11 @@ class Outcomes:
         self.malignancy = self.probability(*MALIGNANT)
         likeliest = np.array(card.classes)[self.probabilities.argmax(1)]
         self.answers = np.where(self.status == "no_lesion", NO_ANSWER, likeliest)
-        self.malignant, self.benign = np.isin(self.truth, MALIGNANT), np.isin(self.truth, BENIGN)
+        negatives = [OTHER] if card.kind == "gabor-cnn" else BENIGN
+        self.malignant, self.benign = np.isin(self.truth, MALIGNANT), np.isin(self.truth, negatives)
         self.known = np.isin(self.truth, card.classes)
         located = [self._locate(one, reading) for one, reading in zip(seen, readings, strict=True)]
-        self.dice = np.array([dice for dice, _ in located])
+        self.dice, *self._pixel_rates = np.array([rates for rates, _ in located]).T
         self.boxes = [boxes for _, boxes in located]
 
     def probability(self, *names: str) -> Values:
@@ -82,19 +84,17 @@ class Outcomes:
             "cancers_cleared": mean(self.cleared[cancers]),
             "uncertain": mean(self.status[rows] == "uncertain"),
             "no_lesion": mean(self.status[rows] == "no_lesion"),
-            "dice": mean(self.dice[rows][~np.isnan(self.dice[rows])]),
+            "dice": _known_mean(self.dice[rows]),
+        } | {
+            f"melanoma_pixel_{name}": _known_mean(rates[melanomas])
+            for name, rates in zip(PIXEL_RATES, self._pixel_rates, strict=True)
         }
 
     def intervals(self, rows: Values) -> dict[str, tuple[float, float, float]]:
         return metrics.bootstrap(lambda some: self.diagnosis_scores(rows[some]), self.groups[rows])
 
     def class_scores(self, name: str, rows: Values) -> dict[str, float]:
-        truth, said = self.truth[rows] == name, self.answers[rows] == name
-        return {
-            "precision": mean(truth[said]),
-            "recall": mean(said[truth]),
-            "f1": metrics.dice(truth, said) if truth.any() else np.nan,
-        }
+        return metrics.class_scores(name, self.truth[rows], self.answers[rows])
 
     def box_scores(self, rows: Values) -> dict[str, float]:
         """Average precision for finding a lesion, and its mean over classes for naming it too."""
@@ -132,8 +132,8 @@ class Outcomes:
         shares = reading.lesions[0].probabilities if reading.lesions else {}
         return [shares.get(name, 0.0) for name in self.classes]
 
-    def _locate(self, seen: Seen, reading: Reading) -> tuple[float, Boxes | None]:
-        """Dice of all the outlines together, and how the boxes fared."""
+    def _locate(self, seen: Seen, reading: Reading) -> tuple[list[float], Boxes | None]:
+        """Dice and `PIXEL_RATES` of all the outlines together, and how the boxes fared."""
         found = [(o, lesion) for lesion in reading.lesions if (o := lesion.sighting.outline)]
         found.sort(key=lambda pair: -pair[0].confidence)
         width, height = seen.width, seen.height
@@ -141,20 +141,24 @@ class Outcomes:
             (x0 * width, y0 * height, x1 * width, y1 * height)
             for x0, y0, x1, y1 in seen.sample.boxes
         ]
-        dice, mask = np.nan, seen.sample.mask(width, height)
+        rates, mask = [np.nan] * 4, seen.sample.mask(width, height)
         if mask is not None:
             truth = truth or [extent(mask)]
         if mask is not None and self._outlines:
             drawn = np.zeros_like(mask)
             cv2.fillPoly(drawn, [np.array(outline.points) for outline, _ in found], (1,))
-            dice = metrics.dice(drawn, mask > 127)
+            rates = [metrics.dice(drawn, mask > 127), *metrics.pixel_rates(drawn, mask > 127)]
         if not truth:
-            return dice, None
+            return rates, None
         boxes = [outline.box for outline, _ in found]
         shares = [list(lesion.probabilities.values()) for _, lesion in found]
-        return dice, Boxes(
+        return rates, Boxes(
             np.array([outline.confidence for outline, _ in found]),
             np.reshape(shares, (-1, len(self.classes))),
             np.array([metrics.match(boxes, truth, least) for least in OVERLAPS], bool).T,
             len(truth),
         )
+
+
+def _known_mean(values: Values) -> float:
+    return mean(values[~np.isnan(values)])

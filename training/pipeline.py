@@ -18,6 +18,9 @@ from dermaflow.training.tasks import Classifying, Finding, Task
 
 LEAST_OUTLINED = 20
 
+usable = runs.read
+"""Any labelled picture will do."""
+
 
 def train(plan: Plan, data: Path, out: Path, tell: Tell) -> Card | None:
     """Trains, or resumes. Returns the card, unless the plan is for only one of the networks."""
@@ -25,9 +28,10 @@ def train(plan: Plan, data: Path, out: Path, tell: Tell) -> Card | None:
     if plan.only not in (None, *networks):
         raise ValueError(f"--only takes one of this model's networks: {', '.join(networks)}")
     device = find_device(plan.device)
-    training, val = runs.choose(runs.read(data, plan, tell), plan, tell)
+    training, val = runs.choose(usable(data, plan, tell), plan, tell)
     if plan.own_finder and (outlined := sum(s.outlined for s in training)) < LEAST_OUTLINED:
         raise ValueError(f"--own-finder needs {LEAST_OUTLINED} masks or more; train has {outlined}")
+    runs.preload([*val, *training])
     checkpoints = runs.claim(out, plan, [*training, *val])
 
     pool, history = Pool(training), {}
@@ -47,7 +51,7 @@ def train(plan: Plan, data: Path, out: Path, tell: Tell) -> Card | None:
             tell(f"Exported {name}.onnx as {parity['precision']}; it matches the trained network.")
     if plan.only:
         return None
-    draft = _draft(plan, out, pool, {"data": data.resolve().name, "networks": history})
+    draft = _draft(plan, out, pool, plan.history(data, history))
     return finishing.finish(draft, out, training, val)
 
 
@@ -75,7 +79,7 @@ def _draft(plan: Plan, out: Path, pool: Pool, history: dict[str, Any]) -> Card:
         rendering=rendering(plan.input),
         finder=finder,
         tiers=ARCHITECTURES[plan.architecture],
-        training=history | {"seed": plan.seed, "left_out": list(plan.leave_out)},
+        training=history,
         licence=plan.terms,
         limits=plan.limits,
         sha256={file: sha256(out / file) for file in files},

@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from dermaflow.models.card import Card
+from dermaflow.models.card import Card, Tier
 from dermaflow.training.evaluation import Evaluation
 
 Rows = list[list[str]]
@@ -30,6 +30,9 @@ TITLES = {
     "uncertain": "Share `uncertain`",
     "no_lesion": "Share `no_lesion`",
     "dice": "Outline Dice",
+    "melanoma_pixel_sensitivity": "Melanoma outlines: pixel sensitivity",
+    "melanoma_pixel_specificity": "Melanoma outlines: pixel specificity",
+    "melanoma_pixel_accuracy": "Melanoma outlines: pixel accuracy",
     "box_ap50": "Box AP50, any class",
     "box_ap50_95": "Box AP50-95, any class",
     "box_map50": "Box mAP50",
@@ -44,18 +47,20 @@ _BY_GROUP = "balanced_accuracy", "malignancy_auc", "melanoma_auc", "sensitivity"
 
 
 def show_card(card: Card) -> None:
-    scores: dict[str, Any] = {name: tier.scores["val"] for name, tier in card.tiers.items()}
-    rows = [["Threshold", *(f"{tier.threshold:.3f}" for tier in card.tiers.values())]]
-    for name in scores["live"]:
+    live = card.tiers["live"]
+    tiers: Mapping[Any, Tier] = card.tiers if live.passes else {card.architecture: live}
+    scores: dict[str, Any] = {name: tier.scores["val"] for name, tier in tiers.items()}
+    rows = [["Threshold", *(f"{tier.threshold:.3f}" for tier in tiers.values())]]
+    for name in next(iter(scores.values())):
         rows.append([TITLES[name], *(f"{part.get(name, 0):.3f}" for part in scores.values())])
-    _print([["On val", *scores], *rows])
+    print_table([["On val", *scores], *rows])
     print(*card.limits, sep="\n")
 
 
 def show(evaluation: Evaluation) -> None:
     print(_summary(evaluation.scores))
     for rows in _tables(evaluation.scores):
-        _print(rows)
+        print_table(rows)
 
 
 def write(evaluation: Evaluation, out: Path) -> None:
@@ -76,7 +81,7 @@ def write(evaluation: Evaluation, out: Path) -> None:
             }
             print(json.dumps(line), file=file)
     pictures = [f"![{path.stem}]({path.name})" for path in plot(evaluation, out)]
-    parts = ["# Evaluation", _summary(scores), *map(_markdown, _tables(scores)), *pictures]
+    parts = ["# Evaluation", _summary(scores), *map(markdown, _tables(scores)), *pictures]
     (out / "report.md").write_text("\n\n".join(parts) + "\n", encoding="utf-8")
 
 
@@ -115,14 +120,14 @@ def _cell(score: Sequence[float] | None) -> str:
     return "{:.3f} ({:.2f}-{:.2f})".format(*score) if score else "-"
 
 
-def _print(rows: Rows) -> None:
+def print_table(rows: Rows) -> None:
     table = Table(*rows[0], box=box.SIMPLE_HEAD)
     for row in rows[1:]:
         table.add_row(*map(Text, row))
     Console().print(table)
 
 
-def _markdown(rows: Rows) -> str:
+def markdown(rows: Rows) -> str:
     """Names come from the user's tables, so whatever Markdown or HTML would act on is escaped."""
     escapes = str.maketrans({mark: f"\\{mark}" for mark in "\\|<>[]*"} | {"\n": " "})
     lines = [[cell.translate(escapes) for cell in row] for row in rows]

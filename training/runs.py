@@ -2,13 +2,14 @@
 
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import xxhash
 
+from dermaflow.imaging.save import DEFAULT_MODE
 from dermaflow.models.card import InputKind
 from dermaflow.training.datasets import splits
 from dermaflow.training.datasets.diagnoses import any_class
@@ -48,6 +49,17 @@ class Plan:
     def terms(self) -> str:
         return self.licence or "Not stated: the terms of the training data apply."
 
+    @property
+    def mode(self) -> str:
+        """SAVE's mode."""
+        return self.preset or DEFAULT_MODE
+
+    def history(self, data: Path, networks: dict[str, Any]) -> dict[str, Any]:
+        """What a card says of its training."""
+        facts = {"seed": self.seed, "left_out": list(self.leave_out)}
+        preset = {"preset": self.preset} if self.preset else {}
+        return {"data": data.resolve().name, "networks": networks} | facts | preset
+
 
 def read(data: Path, plan: Plan, tell: Tell) -> list[Sample]:
     """The pictures of the plan's classes, each in its split."""
@@ -78,6 +90,12 @@ def choose(samples: Sequence[Sample], plan: Plan, tell: Tell) -> tuple[list[Samp
     return training, val
 
 
+def preload(samples: Sequence[Sample], load: Callable[[Sample], object] = working_copy) -> None:
+    """A damaged picture should stop the run now, not in an hour."""
+    for sample in progress(samples, "Reading pictures"):
+        load(sample)
+
+
 def digest(samples: Sequence[Sample]) -> str:
     listing = "".join(f"{sample.digest} {sample.label} {sample.split}\n" for sample in samples)
     return xxhash.xxh3_64_hexdigest(listing.encode())
@@ -85,12 +103,11 @@ def digest(samples: Sequence[Sample]) -> str:
 
 def claim(out: Path, plan: Plan, samples: Sequence[Sample], **more: Any) -> Path:
     """The folder for checkpoints, once it is sure that `out` is new or holds this same run."""
-    for sample in progress(samples[::-1], "Reading pictures"):
-        working_copy(sample)  # A damaged picture should stop the run now, not in an hour.
     run = {
         "architecture": plan.architecture,
         "input": plan.input,
-        "rendering": rendering(plan.input),
+        "rendering": rendering(plan.input, plan.mode),
+        "preset": plan.preset,
         "seed": plan.seed,
         "data": digest(samples),
     }

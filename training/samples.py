@@ -1,6 +1,7 @@
 """One labelled picture, whatever kind of data set it came from."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import cv2
 import numpy as np
 
 from dermaflow.imaging.pictures import load_picture
+from dermaflow.models.card import OTHER
 from dermaflow.models.framing import Picture, Region, resize
 
 Polygon = tuple[tuple[float, float], ...]
@@ -51,6 +53,15 @@ class Sample:
         mask = np.zeros((height, width), np.uint8)
         cv2.fillPoly(mask, corners, (255,))
         return mask
+
+
+def melanoma_or_not(samples: Iterable[Sample]) -> list[Sample]:
+    """The samples in the Gabor-CNN's two classes. One labelled only as malignant is in neither."""
+    return [
+        sample if sample.label == "MEL" else replace(sample, label=OTHER)
+        for sample in samples
+        if sample.label != "MALIGNANT"
+    ]
 
 
 @lru_cache(maxsize=4096)

@@ -3,21 +3,20 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 import numpy as np
 from rich.console import Console
 from rich.progress import track
 
 from dermaflow.imaging.pictures import load_picture
-from dermaflow.models.card import InputKind
+from dermaflow.imaging.save import DEFAULT_MODE, Enhancer
+from dermaflow.imaging.save.modes import MODES
+from dermaflow.models.card import Card, InputKind
 from dermaflow.models.framing import Picture, network_input
 from dermaflow.models.reading import Sighting
 from dermaflow.models.serving import Model
 from dermaflow.training.samples import Sample
-
-if TYPE_CHECKING:
-    from dermaflow.imaging.save import Enhancer
 
 T = TypeVar("T")
 
@@ -31,12 +30,12 @@ class Seen:
 
 
 def survey(model: Model, samples: Sequence[Sample], doing: str) -> list[Seen]:
-    model.card.check_rendering(rendering(model.card.input))
+    model.card.check_rendering(rendering(model.card.input, mode_of(model.card)))
     return [look(model, sample, load_picture(sample.path)) for sample in progress(samples, doing)]
 
 
 def look(model: Model, sample: Sample, pixels: Picture) -> Seen:
-    sightings = model.look(pixels, _enhanced(model.card.input, pixels))
+    sightings = model.look(pixels, _enhanced(model.card.input, mode_of(model.card), pixels))
     return Seen(sample, pixels.shape[1], pixels.shape[0], sightings)
 
 
@@ -45,21 +44,23 @@ def progress(items: Sequence[T], doing: str) -> Iterable[T]:
     return track(items, doing, console=console, transient=True, disable=not console.is_terminal)
 
 
-def rendering(kind: InputKind) -> str | None:
-    """The SAVE rendering that training and evaluation give to a model of this input."""
-    return None if kind == "rgb" else _enhancer().rendering
+def rendering(kind: InputKind, mode: str = DEFAULT_MODE) -> str | None:
+    """The SAVE rendering that training gives to a model of this input."""
+    return None if kind == "rgb" else _enhancer(mode).rendering
 
 
-def renderer(kind: InputKind) -> Callable[[Picture], Picture]:
-    return lambda pixels: np.dstack(network_input(kind, pixels, _enhanced(kind, pixels)))
+def renderer(kind: InputKind, mode: str = DEFAULT_MODE) -> Callable[[Picture], Picture]:
+    return lambda pixels: np.dstack(network_input(kind, pixels, _enhanced(kind, mode, pixels)))
 
 
-def _enhanced(kind: InputKind, pixels: Picture) -> Picture | None:
-    return None if kind == "rgb" else _enhancer().enhance(pixels)
+def mode_of(card: Card) -> str:
+    """A rendering's name starts with its mode's."""
+    mode = (card.rendering or "").rpartition("-")[0]
+    return mode if mode in MODES else DEFAULT_MODE
 
 
-@cache
-def _enhancer() -> "Enhancer":
-    from dermaflow.imaging.save import Enhancer
+def _enhanced(kind: InputKind, mode: str, pixels: Picture) -> Picture | None:
+    return None if kind == "rgb" else _enhancer(mode).enhance(pixels)
 
-    return Enhancer.default()
+
+_enhancer = cache(Enhancer)

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from dermaflow.imaging.drawing import SLATE, WHITE, label, label_height, text_size
-from dermaflow.protocols import Detection, EnhancedFrame, Frame, Lesion
+from dermaflow.protocols import Detection, EnhancedFrame, Frame, GaborDetection, Lesion
 
 Rgb = NDArray[np.uint8]
 
@@ -17,7 +17,7 @@ _OUTLINE = (64, 224, 255)
 
 
 def draw(frame: Frame, finding: Detection) -> Rgb:
-    """Side by side: white light, the SAVE rendering and the heat map, where there are such."""
+    """Side by side: white light, and the SAVE rendering, heat map and Gabor picture, if any."""
     white_light = _fit(frame.pixels)
     panels = {"White light": white_light}
     if isinstance(frame, EnhancedFrame):
@@ -27,6 +27,9 @@ def draw(frame: Frame, finding: Detection) -> Rgb:
         panels["What drove the answer"] = with_heat(white_light, finding.heat_map)
 
     height, width = white_light.shape[:2]
+    if isinstance(finding, GaborDetection) and finding.gabor is not None:
+        stretched = cv2.resize(finding.gabor, (width, height), interpolation=cv2.INTER_CUBIC)
+        panels["Gabor magnitude"] = np.dstack([stretched] * 3)
     scale = np.array([width / frame.pixels.shape[1], height / frame.pixels.shape[0]])
     for lesion in finding.detections:
         _mark(white_light, lesion, scale)
@@ -53,8 +56,7 @@ def _fit(rgb: Rgb) -> Rgb:
 
 
 def _mark(panel: Rgb, lesion: Lesion, scale: NDArray[np.float64]) -> None:
-    x0, y0, x1, y1 = lesion.box
-    box = ((x0, y0), (x1 - 1, y0), (x1 - 1, y1 - 1), (x0, y1 - 1))
+    box = lesion.corners
     # The box's dark edge keeps it visible on pale skin.
     strokes = (box, SLATE, 2), (box, WHITE, 1), (lesion.outline, _OUTLINE, 2)
     for points, colour, thickness in strokes:

@@ -2,33 +2,23 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from dermaflow.models.card import sha256
-from dermaflow.training import runs
+import numpy as np
+
+from dermaflow.models.card import CARD, Card, DetectorCard, sha256
+from dermaflow.training import export, runs
 from dermaflow.training.datasets.folders import Tell
-from dermaflow.training.detectors.recipes import DETECTORS, DetectorRecipe, published
+from dermaflow.training.detectors.recipes import DETECTORS, YOLO_LICENCE, DetectorRecipe, published
+from dermaflow.training.detectors.shrinking import finish_detector
 from dermaflow.training.detectors.task import Detecting
 from dermaflow.training.examples import Pool
 from dermaflow.training.loop import find_device, fit
 from dermaflow.training.runs import Plan
 from dermaflow.training.samples import Sample
-from dermaflow.training.survey import renderer
+from dermaflow.training.single import ONE_TIER
+from dermaflow.training.survey import renderer, rendering
 
 SIDES = range(64, 1281)
-
-
-def recipe_for(plan: Plan) -> DetectorRecipe:
-    recipe = DETECTORS[plan.architecture]
-    recipe = published(recipe) if plan.preset else recipe
-    if plan.input == "both":
-        raise ValueError("a detector reads one picture: give --input rgb or --input save")
-    if plan.weights and not recipe.is_yolo:
-        raise ValueError("--weights is for the YOLOs: SSD and SSDLite start from their backbones")
-    if plan.side and (plan.side not in SIDES or (recipe.is_yolo and plan.side % 32)):
-        raise ValueError(f"--side is from {SIDES[0]} to {SIDES[-1]}; for a YOLO, a multiple of 32")
-    sides = (plan.side,) if plan.side else recipe.sides
-    return replace(recipe, sides=sides, epochs=plan.epochs or recipe.epochs)
 
 
 def usable(data: Path, plan: Plan, tell: Tell) -> list[Sample]:
@@ -45,32 +35,59 @@ def usable(data: Path, plan: Plan, tell: Tell) -> list[Sample]:
     return boxed
 
 
-def learn(plan: Plan, data: Path, out: Path, tell: Tell) -> tuple[Any, ...]:
-    recipe, device = recipe_for(plan), find_device(plan.device)
-    training, val = runs.choose(usable(data, plan, tell), plan, tell)
+def train(plan: Plan, data: Path, out: Path, tell: Tell) -> Card:
+    """Trains, or resumes."""
+    recipe, device, name = recipe_for(plan), find_device(plan.device), plan.architecture
     start = None
     if plan.weights:
         from dermaflow.training.detectors.yolo import read_checkpoint
 
         start, _ = read_checkpoint(plan.weights, plan.trust)
-    checkpoints = runs.claim(
-        out,
-        plan,
-        [*training, *val],
-        preset=plan.preset,
-        side=recipe.sides[0],
-        weights=plan.weights and sha256(plan.weights),
-    )
+    training, val = runs.choose(usable(data, plan, tell), plan, tell)
+    runs.preload([*val, *training])
+    weights = plan.weights and sha256(plan.weights)
+    checkpoints = runs.claim(out, plan, [*training, *val], side=recipe.sides[0], weights=weights)
+
     pool = Pool(training)
     if recipe.as_published:
         pool.chances[:] = 1 / len(training)
-    task = Detecting(recipe, pool, renderer(plan.input), start)
+    task = Detecting(recipe, pool, renderer(plan.input, plan.mode), start)
     network, epochs = fit(
         task,
-        checkpoints / f"{plan.architecture}.pt",
+        checkpoints / f"{name}.pt",
         epochs=recipe.epochs,
         seed=plan.seed,
         device=device,
         compiled=plan.compiled,
     )
-    return network, epochs
+
+    (out / CARD).unlink(missing_ok=True)
+    licence = f"{YOLO_LICENCE} {plan.terms}" if recipe.is_yolo else plan.terms
+    finder = recipe.served(f"{name}.onnx", licence)
+    pictures = list(task.batch(training[:4], np.random.default_rng(0))[0].numpy())
+    parity = export.export_detector(
+        network, out / finder.file, pictures, any_size=finder.fit == "pad-to-stride"
+    )
+    history = {"backbone": plan.weights.name if plan.weights else recipe.backbone, "epochs": epochs}
+    draft = DetectorCard(
+        architecture=name,
+        classes=tuple(pool.classes),
+        input=plan.input,
+        rendering=rendering(plan.input, plan.mode),
+        finder=finder,
+        tiers=ONE_TIER,
+        training=plan.history(data, {name: history | {"export": parity}}),
+        licence=licence,
+        limits=plan.limits,
+        sha256={finder.file: sha256(out / finder.file)},
+    )
+    return finish_detector(draft, out, training, val, tell)
+
+
+def recipe_for(plan: Plan) -> DetectorRecipe:
+    recipe = DETECTORS[plan.architecture]
+    recipe = published(recipe) if plan.preset else recipe
+    if plan.side and (plan.side not in SIDES or (recipe.is_yolo and plan.side % 32)):
+        raise ValueError(f"--side is from {SIDES[0]} to {SIDES[-1]}; for a YOLO, a multiple of 32")
+    sides = (plan.side,) if plan.side else recipe.sides
+    return replace(recipe, sides=sides, epochs=plan.epochs or recipe.epochs)

@@ -6,11 +6,15 @@ from dermaflow.models.card import BoxNetwork
 from dermaflow.training.recipes import Recipe
 
 YOLO_LICENCE = "AGPL-3.0, as a model made with ultralytics."
+CONFIDENCE, YOLO_OVERLAP = 0.25, 0.7
+"""As ultralytics predicts by default."""
+LEAST_CONFIDENCE = 0.05
+PUBLISHED_CONFIDENCE = 0.6
 
 
 @dataclass(frozen=True)
 class DetectorRecipe(Recipe):
-    overlap: float = 0.7
+    overlap: float = YOLO_OVERLAP
     """The library's own limit for non-maximum suppression."""
     published_side: int = 640
     as_published: bool = False
@@ -34,8 +38,8 @@ class DetectorRecipe(Recipe):
             licence=licence,
             fit="pad-to-stride" if self.is_yolo and not self.as_published else "stretch",
             output="rows" if self.end_to_end else "anchors",
-            confidence=0.6 if self.as_published else 0.25,
-            least_confidence=0.6 if self.as_published else 0.05,
+            confidence=PUBLISHED_CONFIDENCE if self.as_published else CONFIDENCE,
+            least_confidence=PUBLISHED_CONFIDENCE if self.as_published else LEAST_CONFIDENCE,
             overlap=self.overlap,
         )
 
@@ -43,7 +47,7 @@ class DetectorRecipe(Recipe):
 def _yolo(name: str) -> DetectorRecipe:
     # The class counts for four times the library's share of the loss: it is the slower to learn.
     return DetectorRecipe(
-        "Yolo", f"{name}n.yaml", (128,), epochs=36, rate=2e-3, options={"cls": 2.0}
+        "Yolo", f"{name}n.yaml", (128,), epochs=16, rate=2e-3, options={"cls": 2.0}
     )
 
 
@@ -55,9 +59,9 @@ DETECTORS = {
         "SsdVgg",
         "vgg16.tv_in1k",
         (128,),
-        epochs=5,
-        rate=1e-4,
-        head_rate=3e-4,
+        epochs=3,
+        rate=5e-5,
+        head_rate=1.5e-4,
         frozen=4,
         overlap=0.45,
         published_side=300,
@@ -66,7 +70,7 @@ DETECTORS = {
         "SsdLite",
         "mobilenetv3_large_100.ra_in1k",
         (160,),
-        epochs=10,
+        epochs=8,
         rate=6e-4,
         head_rate=3e-3,
         frozen=5,

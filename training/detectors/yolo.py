@@ -5,8 +5,10 @@ import os
 from pathlib import Path
 from typing import Any
 
-# Read once, on import: no analytics, downloads or fonts; no pip; no banners.
-os.environ |= {"YOLO_OFFLINE": "1", "YOLO_AUTOINSTALL": "0", "YOLO_VERBOSE": "0"}
+# Read once, on import: no analytics, downloads, fonts, pip or banners, and restricted loading.
+os.environ.update(
+    YOLO_OFFLINE="1", YOLO_AUTOINSTALL="0", YOLO_VERBOSE="0", ULTRALYTICS_SAFE_LOAD="1"
+)
 
 import torch
 
@@ -29,7 +31,8 @@ class Yolo(nn.Module):
     def __init__(self, body: Any, end_to_end: bool = False) -> None:
         super().__init__()
         self.body = body
-        self.end_to_end = body.end2end = end_to_end
+        body.end2end = end_to_end
+        self.end_to_end = body.end2end  # A model that was fused may have no other head.
         body.model[-1].dynamic = True
 
     def layers(self) -> list[nn.Module]:
@@ -53,7 +56,7 @@ class Yolo(nn.Module):
 
 def yolo(recipe: DetectorRecipe, classes: int, start: Any = None) -> Yolo:
     """Untrained, or with the size and all the fitting weights of the model `start`."""
-    body = DetectionModel(start.yaml if start else recipe.backbone, nc=classes, verbose=False)
+    body = _like(start, recipe, classes) if start else _build(recipe.backbone, classes)
     body.args = get_cfg(overrides={} if recipe.as_published else recipe.options)
     head = body.model[-1]
     # The library's prior is five objects in 640 pixels; ours is one in the picture.
@@ -62,6 +65,23 @@ def yolo(recipe: DetectorRecipe, classes: int, start: Any = None) -> Yolo:
     if start:
         body.load(start, verbose=False)
     return Yolo(body, recipe.end_to_end)
+
+
+def _build(name: str, classes: int) -> Any:
+    return DetectionModel(name, nc=classes, verbose=False)
+
+
+def _like(start: Any, recipe: DetectorRecipe, classes: int) -> Any:
+    """Tries the library's sizes in turn: a file's own description could name any layer."""
+
+    def shapes(model: Any) -> list[torch.Size]:
+        return [weight.shape for weight in model.model[:-1].parameters()]
+
+    family = recipe.backbone.removesuffix("n.yaml")
+    for size in "nsmlx" + "b" * (family == "yolov10"):
+        if shapes(body := _build(f"{family}{size}.yaml", classes)) == shapes(start):
+            return body
+    raise ValueError(f"--weights holds no {family} of a standard size, with its layers unfused")
 
 
 def read_checkpoint(path: Path, trust: bool) -> tuple[Any, dict[str, Any]]:
@@ -74,4 +94,6 @@ def read_checkpoint(path: Path, trust: bool) -> tuple[Any, dict[str, Any]]:
     model = checkpoint.get("ema") or checkpoint.get("model")
     if type(model) is not DetectionModel:
         raise ValueError(f"{path} holds no YOLO detection model, but {type(model).__name__}")
+    if model.yaml.get("channels", 3) != 3:
+        raise ValueError(f"{path} does not read RGB pictures")
     return model.float(), checkpoint.get("train_args") or {}

@@ -1,0 +1,171 @@
+"""Times the papers' methods on one core, beside the libraries that they come from.
+
+    python benchmarks/papers.py texture PICTURE
+    python benchmarks/papers.py detectors DATA MODEL... [--side 640]
+
+Each MODEL is a folder that `dermaflow train` wrote, with its checkpoints. Both sides get the same
+weights and the pictures of `val`. `--side` runs a YOLO at another size, for its speed alone.
+Times are processor time, so other work on the computer counts for little.
+"""
+
+import argparse
+import math
+import time
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+import torch
+from scipy.stats import entropy
+from skimage import filters
+from skimage.feature import graycomatrix, graycoprops
+
+from dermaflow.imaging import gabor, glcm
+from dermaflow.imaging.pictures import load_picture
+from dermaflow.models.boxes import BoxModel, strongest
+from dermaflow.models.card import Card
+from dermaflow.models.framing import extent
+from dermaflow.models.gabor import grey_at
+from dermaflow.training import metrics
+from dermaflow.training.detectors import pipeline
+from dermaflow.training.detectors.task import Detecting
+from dermaflow.training.examples import Pool
+from dermaflow.training.outcomes import OVERLAPS
+from dermaflow.training.runs import Plan
+from dermaflow.training.samples import Sample
+from dermaflow.training.survey import mode_of, renderer
+
+Rows = Any
+"""A row for each box: its corners, score and class."""
+
+
+def timed(work: Callable[[Any], Any], inputs: Iterable[Any]) -> tuple[float, list[Any]]:
+    """The median time in ms, and the answers."""
+    spent, answers = [], []
+    for item in inputs:
+        start = time.process_time()
+        answers.append(work(item))
+        spent.append(time.process_time() - start)
+    return 1000 * float(np.median(spent)), answers
+
+
+def skimage_bank(grey: Any) -> Any:
+    thetas = np.radians(gabor.ORIENTATIONS_DEG)
+    picture = grey.astype(np.float32)
+    pairs = (filters.gabor(picture, 0.3, t, 2.5, n_stds=3.9 / math.cos(t)) for t in thetas)
+    return np.array([np.hypot(*pair) for pair in pairs])
+
+
+def skimage_features(grey: Any) -> Any:
+    matrix = graycomatrix(grey, [1], [np.pi / 2], symmetric=True, normed=True)
+    names = "contrast", "energy", "homogeneity", "correlation", "dissimilarity"
+    known = {name: graycoprops(matrix, name).item() for name in names}
+    levels = np.arange(256)
+    gaps = np.bincount(np.abs(levels[:, None] - levels).ravel(), matrix.ravel())
+    known |= {
+        "inertia": known["contrast"],
+        "difference_entropy": entropy(gaps),
+        "difference_variance": gaps @ (levels - gaps @ levels) ** 2,
+    }
+    return np.array([known[name] for name in glcm.FEATURES])
+
+
+def texture(path: Path) -> None:
+    pairs = {"Gabor": (gabor.magnitudes, skimage_bank), "GLCM": (glcm.features, skimage_features)}
+    for side in (128, 512):
+        grey = gabor.equalise(grey_at(load_picture(path), side))
+        for name, ways in pairs.items():
+            (ours, got), (theirs, wanted) = (timed(way, [grey] * 15) for way in ways)
+            print(
+                f"{name} at {side}: {ours:.3f} ms against {theirs:.2f}, {theirs / ours:.1f} times;"
+                f" largest difference {np.abs(got[0] - wanted[0]).max():.1g}"
+            )
+
+
+def library_predict(
+    folder: Path, card: Card, val: Sequence[Sample], side: int
+) -> Callable[[Any], Rows]:
+    """The trained network, run by its own library at the card's confidence."""
+    plan = Plan(card.architecture, side=card.finder.width)
+    recipe = pipeline.recipe_for(plan)
+    network = Detecting(recipe, Pool(val), renderer("rgb")).network(pretrained=False)
+    network.load_state_dict(torch.load(folder / f"checkpoints/{card.architecture}.pt")["average"])
+    network.eval()
+    if recipe.is_yolo:
+        from ultralytics import YOLO
+
+        model = YOLO(recipe.backbone)
+        model.model = network.body
+        return lambda rgb: model.predict(rgb[..., ::-1], imgsz=side)[0].boxes.data.numpy()
+    network.detector.score_thresh = recipe.served("any", "").confidence
+
+    @torch.inference_mode()
+    def predict(rgb: Any) -> Rows:
+        (found,) = network.detector([torch.from_numpy(rgb).permute(2, 0, 1) / 255])
+        return np.c_[found["boxes"].numpy(), found["scores"].numpy(), found["labels"].numpy() - 1]
+
+    return predict
+
+
+def served_rows(model: BoxModel, rgb: Any) -> Rows:
+    """All that `look` does, but with the network's own scores: a row for each likely class."""
+    finder = model.card.finder
+    boxes, scores = model.candidates(rgb)
+    kept = strongest(boxes, scores.max(1), finder.confidence, finder.overlap)
+    sure = np.argwhere(scores[kept] > finder.confidence)
+    return np.array([[*boxes[kept[i]], scores[kept[i], k], k] for i, k in sure]).reshape(-1, 6)
+
+
+def mean_ap(found: Sequence[Rows], truth: Sequence[Any], labels: Sequence[int]) -> float:
+    per_class = []
+    for label in set(labels):
+        scores, hits = [], []
+        for rows, box, wanted in zip(found, truth, labels, strict=True):
+            rows = rows[rows[:, 5] == label]
+            rows = rows[np.argsort(-rows[:, 4])]
+            boxes = [box] * (wanted == label)
+            scores += rows[:, 4].tolist()
+            hits += zip(
+                *(metrics.match(rows[:, :4], boxes, least) for least in OVERLAPS), strict=True
+            )
+        table = np.array(hits, bool).reshape(-1, len(OVERLAPS))
+        per_class.append(metrics.average_precision(np.array(scores), table, labels.count(label)))
+    return 100 * float(np.mean(per_class))
+
+
+def detectors(data: Path, folders: Sequence[Path], side: int | None) -> None:
+    for folder in folders:
+        card = Card.read(folder)
+        samples = pipeline.usable(data, Plan("", classes=card.classes), lambda _: None)
+        val = [sample for sample in samples if sample.split == "val"]
+        predict = library_predict(folder, card, val, side or card.finder.width)
+        if side:
+            finder = card.finder.model_copy(update={"width": side, "height": side})
+            card, val = card.model_copy(update={"finder": finder}), val[:15]
+        model, render = BoxModel(folder, card=card), renderer(card.input, mode_of(card))
+        pictures = [render(load_picture(sample.path)) for sample in val]
+        ours, got = timed(lambda rgb, model=model: served_rows(model, rgb), pictures)
+        theirs, wanted = timed(predict, pictures)
+        line = f"{card.architecture} at {card.finder.width}: {ours:.1f} ms against {theirs:.1f}"
+        print(f"{line}, {theirs / ours:.1f} times", end="\n" if side else "; ")
+        if not side:
+            truth = [extent(s.mask(*p.shape[1::-1])) for s, p in zip(val, pictures, strict=True)]
+            labels = [card.classes.index(sample.label) for sample in val]
+            both = (mean_ap(rows, truth, labels) for rows in (got, wanted))
+            print("mAP50-95 {:.1f} against {:.1f}".format(*both))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("topic", choices=["texture", "detectors"])
+    parser.add_argument("paths", type=Path, nargs="+")
+    parser.add_argument("--side", type=int)
+    arguments = parser.parse_args()
+    torch.set_num_threads(1)
+    cv2.setNumThreads(1)
+    if arguments.topic == "texture":
+        texture(arguments.paths[0])
+    else:
+        detectors(arguments.paths[0], arguments.paths[1:], arguments.side)

@@ -1,0 +1,1 @@
+"""`dermaflow compare`: trains models in variants and seeds, and tests the differences."""

@@ -1,0 +1,1 @@
+"""The Gabor-CNN for melanoma."""
