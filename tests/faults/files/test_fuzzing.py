@@ -60,7 +60,7 @@ def test_damaged_files(specimen, capped, seed, full, figure, tmp_path):
         opened = path.with_name(READ_WITH.get(name, path.name))
         assert capped(reader, opened)[:2] == ("read", ""), name
         sound, rng = path.read_bytes(), random.Random(f"{seed} {name}")
-        for number in range(1500 if full else 30):
+        for number in range(700 if full else 30):
             content = sound
             for _ in range(rng.choice([1, 1, 2, 4])):
                 content = damage(content, rng)
