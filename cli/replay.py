@@ -9,7 +9,7 @@ from dermaflow.cli import options
 
 
 def replay(
-    session: Annotated[Path, Argument(help="A file from `dermaflow run --record`.")],
+    session: Annotated[Path, Argument(help="A file from `run --record`, or an exam's folder.")],
     graph: Annotated[
         str | None, Option(metavar="G", show_default="as recorded", help=options.GRAPH_HELP)
     ] = None,
@@ -59,9 +59,11 @@ def replay(
     from dermaflow.cli.execute import default_out, execute
     from dermaflow.cli.expectation import Tolerance, compare, read_results
     from dermaflow.cli.recorded_graph import read_recorded_graph, vet_files
+    from dermaflow.clinic.store import session_at
     from dermaflow.protocols.session import Session
     from dermaflow.runtime.graph import Graph
 
+    session = session_at(session)
     # Read now: the replay may be about to set this very file aside.
     out, expected = out or default_out(), read_results(expect) if expect else None
     with TemporaryDirectory(prefix="dermaflow-replay-") as scratch:

@@ -24,7 +24,7 @@ def report(
     dermaflow report recordings/exams/20270102-093000-3fa9c1 --out report --dicom
     """
     from dermaflow.clinic.report import write_report
-    from dermaflow.clinic.store import SESSION
+    from dermaflow.clinic.store import session_at
 
-    for path in write_report(session / SESSION if session.is_dir() else session, out, dicom=dicom):
+    for path in write_report(session_at(session), out, dicom=dicom):
         echo(path)

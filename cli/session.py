@@ -13,8 +13,18 @@ if TYPE_CHECKING:
 
 app = Typer(no_args_is_help=True, help="Look into, verify, recover and export recordings.")
 app.command()(export)
-File = Annotated[Path, Argument(help="The session's first file.")]
 MOST_SHOWN = 50
+
+
+def _first_file(path: Path) -> Path:
+    from dermaflow.clinic.store import session_at
+
+    return session_at(path)
+
+
+File = Annotated[
+    Path, Argument(callback=_first_file, help="The session's first file, or an exam's folder.")
+]
 
 
 @app.command()

@@ -9,12 +9,14 @@ from pydantic import AfterValidator, Field
 
 from dermaflow.clinic.encoding import as_sent
 from dermaflow.clinic.verdict import conclude
-from dermaflow.protocols import Finding, Frame, Message, Record, Scan
+from dermaflow.protocols import Detection, Finding, Frame, Message, Record, Scan, Sonogram
 from dermaflow.protocols.exams import Capture, Exam, ExamState, Site, Verdict
 from dermaflow.protocols.messages import Subject
 
 if TYPE_CHECKING:
     from dermaflow.protocols.session import Session
+
+MOST_COORDINATES = 20_000
 
 
 class ExamRecord(Record):
@@ -115,7 +117,25 @@ def read_evidence(session: "Session", capture: Capture) -> Evidence:
     if taken is None:
         raise ValueError(f"capture {capture.number} is not in the session")
     findings = [each for each in found if isinstance(each, Finding)]
-    return Evidence(taken, findings[-1] if findings else None)
+    evidence = Evidence(taken, findings[-1] if findings else None)
+    if not _can_be_drawn(evidence):
+        raise ValueError(f"capture {capture.number} has impossible coordinates or spacing")
+    return evidence
+
+
+def _can_be_drawn(evidence: Evidence) -> bool:
+    """A session may come from anyone, and drawing takes its numbers on trust."""
+    taken, found, pixels = evidence.taken, evidence.finding, list[int]()
+    if isinstance(found, Detection):
+        pixels = [n for each in found.detections for xy in (each.box, *each.outline) for n in xy]
+    elif isinstance(found, Sonogram):
+        pixels = [found.block or 0, *(n for each in found.lesions for n in each.caliper)]
+    if isinstance(taken, Scan):
+        spacings = [taken.acquisition.sample_mm, taken.acquisition.line_mm]
+    else:
+        spacings = [taken.mm_per_pixel]
+    are_likely = all(1e-6 < mm < 1e3 for mm in spacings if mm is not None)
+    return are_likely and len(pixels) < MOST_COORDINATES and all(abs(n) < 2**16 for n in pixels)
 
 
 def _about(session: "Session", capture: Capture, *kinds: type[Message]) -> list[int]:

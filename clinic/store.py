@@ -13,6 +13,11 @@ SESSION, SUMMARY, DELETED = "exam.h5", "exam.json", "deleted.json"
 MOST_SUMMARY_BYTES = 64 << 20
 
 
+def session_at(path: Path) -> Path:
+    """An exam's folder stands for its session."""
+    return path / SESSION if path.is_dir() else path
+
+
 class ExamStore:
     def __init__(self, folder: Path) -> None:
         self.folder = folder

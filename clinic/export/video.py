@@ -13,6 +13,7 @@ from dermaflow.clinic.export.files import Cell
 from dermaflow.clinic.export.naming import Naming
 from dermaflow.clinic.export.shots import Shot
 from dermaflow.imaging.drawing import AMBER, SLATE, label, text_size
+from dermaflow.imaging.video import opencv_name
 
 LONGEST_HOLD_S = 2.0
 """How long a capture is shown, and the most that a pause in a recording lasts."""
@@ -44,7 +45,7 @@ def _write(path: Path, clip: list[Shot], of_captures: bool) -> None:
     fps = max(SLOWEST_FPS, round(1 / float(np.median(holds_s))))
     height, width = (side + side % 2 for side in clip[0].picture()[0].shape[:2])  # As MPEG needs.
     writer = cv2.VideoWriter(
-        str(path.absolute()), cv2.CAP_FFMPEG, cv2.VideoWriter.fourcc(*"mp4v"), fps, (width, height)
+        opencv_name(path), cv2.CAP_FFMPEG, cv2.VideoWriter.fourcc(*"mp4v"), fps, (width, height)
     )
     if not writer.isOpened():
         raise OSError(f"a video of {width} by {height} pixels cannot be written")
@@ -60,7 +61,7 @@ def _write(path: Path, clip: list[Shot], of_captures: bool) -> None:
     finally:
         writer.release()
     # OpenCV says nothing of a full disk.
-    if cv2.VideoCapture(str(path.absolute())).get(cv2.CAP_PROP_FRAME_COUNT) != written:
+    if cv2.VideoCapture(opencv_name(path), cv2.CAP_FFMPEG).get(cv2.CAP_PROP_FRAME_COUNT) != written:
         raise OSError("the video was cut short: is the disk full?")
 
 

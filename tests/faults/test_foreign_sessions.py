@@ -235,6 +235,18 @@ def forge(original, path, chance):
     return change
 
 
+@pytest.mark.parametrize("odd", [{"box": (0, 0, 9, 2**40)}, {"outline": ((1, 1),) * 10**5}])
+def test_an_outline_that_cannot_be_drawn_is_refused(exam, tmp_path, odd):
+    with Session(exam) as session, SessionWriter(tmp_path / "s.h5", session.manifest) as writer:
+        for stream, message in session.messages():
+            if stream == "detector.findings":
+                lesion = message.detections[0].model_copy(update=odd)
+                message = message.model_copy(update={"detections": (lesion,)})
+            writer.write(stream, message)
+    with pytest.raises(ValueError, match="capture 1 has impossible coordinates"):
+        report(tmp_path / "s.h5")
+
+
 def report(path):
     with Session(path) as session:
         for case in cases_in(session):

@@ -158,14 +158,15 @@ def check_recovery(path, out):
     return len(parts)
 
 
-def kill_round(program, disk, chance, victims):
+def kill_round(program, disk, chance, victims, full):
     """Kills each victim in turn, and then everything."""
     out, path = disk / "out", disk / "s.h5"
 
     def catch_up():
-        before = len(saved(disk))
-        program.until(lambda: len(saved(disk)) > before)
-        program.until(lambda: newest_recorded(path) > max(last_sent(out)[0] - 5, -1))
+        newest, before = last_sent(out)[0], len(saved(disk))
+        program.until(lambda: len(saved(disk)) > before and newest_recorded(path) > newest)
+        if full:  # What the last kill costs is measured from a recorder with no queue.
+            program.until(lambda: last_sent(out)[0] - newest_recorded(path) < 3)
 
     catch_up()
     folders = {"recorder": disk, "keeper": disk / "exams" / confirmed(disk).exam.id}
@@ -191,7 +192,7 @@ def test_kills_of_the_recorders_and_of_the_whole_graph(
     for number in range(rounds):
         disk = tmp_path / str(number)
         program = launch("run", bedside(disk, part_gb=0.0005), "--out", disk / "out")
-        kill_round(program, disk, chance, chance.sample(victims, len(victims)))
+        kill_round(program, disk, chance, chance.sample(victims, len(victims)), full)
         for left in run_dir.iterdir():
             shutil.rmtree(left)
 

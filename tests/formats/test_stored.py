@@ -51,7 +51,7 @@ def test_a_stored_exam_opens_replays_and_reports(archive, tmp_path, dermaflow):
         assert read_evidence(session, site.captures[0]).taken.pixels.shape == (180, 240, 3)
         assert f"exam-v{session.parts[0].version}.tar.xz" == archive.name
         assert len(list(read_session(path))) == sum(map(session.count, session.streams))
-    assert dermaflow("session", "verify", path).returncode == 0
+    assert dermaflow("session", "verify", path.parent).returncode == 0
     assert dermaflow("replay", path, "--speed", "max", "--out", "again").returncode == 0
     assert (tmp_path / "again/verdicts.jsonl").exists()
     assert dermaflow("report", path, "--out", "report").returncode == 0

@@ -1,26 +1,33 @@
-"""Power cuts, simulated: a disk is sure to keep only what had been synced."""
+"""The keeper and the recorder, stopped in mid-write by a kill or by a simulated power cut."""
 
+import mmap
 import os
 import random
 import shutil
+import signal
 import stat
+import subprocess
+import sys
 from pathlib import Path
 from threading import Event
 
 import numpy as np
 import pytest
 
+import dermaflow.clinic.filing  # noqa: F401  (once, and not in each life)
 from dermaflow.clinic.records import read_evidence, read_records
 from dermaflow.clinic.store import ExamStore
 from dermaflow.nodes.clinic.diagnosis import Diagnosis
 from dermaflow.nodes.clinic.exam import ExamDesk
 from dermaflow.nodes.clinic.keeper import Keeper
+from dermaflow.nodes.session.recorder import Recorder
 from dermaflow.protocols import Detection, Frame, Origin
 from dermaflow.protocols import exams as e
 from dermaflow.protocols.session import Session, SessionError, SessionWriter, disk
 from dermaflow.protocols.session.layout import Manifest
-from dermaflow.protocols.session.recovery import recover_session
+from dermaflow.protocols.session.recovery import find_faults, recover_session
 from dermaflow.runtime import Harness
+from dermaflow.runtime.run import Run
 
 PAGE = 4096
 STREAMS = {
@@ -223,3 +230,61 @@ def test_a_recording_is_synced_unasked(tmp_path, monkeypatch):
         synced = Event()
         monkeypatch.setattr(os, "fsync", lambda _: synced.set())
         assert synced.wait(60)
+
+
+def live_and_die(node, settings, run, sent, chance):
+    """Feeds a node as its link would, over many lives. Yields after each kill."""
+    position = memoryview(mmap.mmap(-1, 8)).cast("q")
+    for life in range(10**9):
+        # Of processor time, so that each kill finds it at work. Lives grow, so that it finishes.
+        allowed_s = chance.expovariate(1 / 0.025) + 0.002 * life
+        if not (child := os.fork()):
+            signal.setitimer(signal.ITIMER_PROF, allowed_s)  # It kills as SIGKILL does.
+            harness = Harness(node, run, reserve_gb=0, **settings)
+            harness.senders, harness.restarts = STREAMS, life
+            with harness:
+                for stream, message in sent[position[0] :]:
+                    harness.feed("streams", message, stream)
+                    position[0] += 1
+            os._exit(0)
+        if (status := os.waitpid(child, 0)[1]) == 0:
+            return
+        assert status == signal.SIGPROF
+        yield
+
+
+def kill_nodes(folder, least, seed):
+    chance, kills = random.Random(seed), {Keeper: 0, Recorder: 0}
+    while (fewest := kills[node := min(kills, key=kills.get)]) < least:
+        (scratch := folder / f"{node.__name__}{fewest}" / "run").mkdir(parents=True, exist_ok=True)
+        (scratch / "journal").touch()
+        (exam, sent), store = an_exam(2), ExamStore(scratch.parent / "exams")
+        path = store.session_path(exam) if node is Keeper else scratch.parent / "s.h5"
+        settings = {"folder": store.folder} if node is Keeper else {"path": path, "part_gb": 1e-4}
+        for _ in live_and_die(node, settings, Run(out=scratch, folder=scratch), sent, chance):
+            kills[node] += 1
+            if shown := store.summary(exam):
+                check(shown, store.folder)
+        with Session(path) as session:
+            assert list(find_faults(session)) == []
+            for stream in STREAMS:
+                expected = [message.origin for name, message in sent if name == stream]
+                found = [message.origin for _, message in session.messages([stream])]
+                if (node, stream) == (Keeper, "exam.states"):  # A capture is sealed with its state.
+                    found = list(dict.fromkeys(found))
+                assert found == expected, stream
+            assert read_records(session)[0].settled
+        assert node is Recorder or store.summary(exam).settled
+        shutil.rmtree(scratch.parent)
+    print(f"{kills[Recorder]} kills of the recorder and {kills[Keeper]} of the keeper in mid-work")
+
+
+def test_a_node_killed_with_a_message_in_hand_keeps_it_once(tmp_path, full, seed, figure):
+    command = [sys.executable, __file__, tmp_path, "200" if full else "5", str(seed)]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+    figure(f"{done.stdout.strip()}: every message was kept, and kept once")
+
+
+if __name__ == "__main__":
+    kill_nodes(Path(sys.argv[1]), int(sys.argv[2]), int(sys.argv[3]))
