@@ -3,13 +3,19 @@ VENV := .venv
 BIN := $(VENV)/bin
 FOLDERS := cli clinic config console imaging models nodes protocols runtime training
 
-.PHONY: demo test lint typed bench
+.PHONY: demo test faults soak lint typed bench
 
 demo: $(VENV)/.core  ## Both modalities, live, on simulated devices. Ctrl-C stops it.
 	$(BIN)/dermaflow run $(ARGS)
 
 test: $(VENV)/.dev
 	$(BIN)/pytest $(ARGS)
+
+faults: $(VENV)/.dev  ## The fault harness at full length. SEED=7 picks other faults.
+	DERMAFLOW_FAULTS=full DERMAFLOW_SEED=$(or $(SEED),0) $(BIN)/pytest -v tests/faults $(ARGS)
+
+soak: $(VENV)/.dev  ## An hour of the demo with the console open. It needs Chromium.
+	$(BIN)/python benchmarks/soak.py $(ARGS)
 
 lint: $(VENV)/.dev typed
 	$(BIN)/ruff check .

@@ -40,6 +40,7 @@ class Memory(Record):
     """So that a restart neither passes over a new file nor reads one twice. Files go by digest."""
 
     folder: str
+    existing: bool
     done: frozenset[str]
     waiting: dict[str, tuple[int, int]]
     """`seen_ns` and `deaths`."""
@@ -82,7 +83,8 @@ class Watcher(Source):
         self._frames = 0
         there, now_ns = self._survey(), self.host.run.now_ns()
         self._exports = {path: Export(stamp, now_ns) for path, stamp in there.items()}
-        if (memory := self.recall(Memory)) and memory.folder == _digest(self.config.path):
+        memory, watched = self.recall(Memory), (_digest(self.config.path), self.config.existing)
+        if memory and (memory.folder, memory.existing) == watched:  # Or a swap has changed them.
             for path, export in self._exports.items():
                 export.done = _digest(path, export.stamp) in memory.done
                 export.seen_ns, export.deaths = memory.waiting.get(_digest(path), (now_ns, 0))
@@ -120,7 +122,8 @@ class Watcher(Source):
         exports = self._exports.items()
         done = self._inherited | {_digest(path, each.stamp) for path, each in exports if each.done}
         waiting = {_digest(path): (e.seen_ns, e.deaths) for path, e in exports if not e.done}
-        self.remember(Memory(folder=_digest(self.config.path), done=done, waiting=waiting))
+        folder, existing = _digest(self.config.path), self.config.existing
+        self.remember(Memory(folder=folder, existing=existing, done=done, waiting=waiting))
 
     def _survey(self) -> dict[Path, Stamp]:
         try:

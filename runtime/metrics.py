@@ -1,5 +1,6 @@
 """The Prometheus endpoint: one for the whole graph, read from the board at each scrape."""
 
+import errno
 import json
 import sys
 import threading
@@ -8,6 +9,7 @@ from contextlib import contextmanager
 from functools import partial
 from itertools import accumulate
 from operator import attrgetter
+from socket import gaierror
 from socketserver import ThreadingMixIn
 from typing import Any
 from wsgiref.simple_server import WSGIRequestHandler, WSGIServer, make_server
@@ -162,6 +164,8 @@ def serve_metrics(supervisor: Supervisor, port: int | None, address: str) -> Ite
     try:
         server = listen(DEFAULT_PORT if port is None else port, _application(supervisor))
     except OSError as error:
+        if isinstance(error, gaierror) or error.errno == errno.EADDRNOTAVAIL:
+            raise OSError(f"--metrics-address: {address} is no address of this machine") from error
         if port is not None:
             raise OSError(f"cannot serve metrics on port {port}: {error.strerror}") from error
         server = listen(0, _application(supervisor))

@@ -172,14 +172,18 @@ class Node:
 
     def remember(self, state: Record) -> None:
         """Keeps a small state, without arrays, for `recall` after a restart in the same run."""
-        if folder := self.host.run.folder:
-            write_whole(folder / f"memory-{self.host.name}.json", state.model_dump_json())
+        if path := self.__memory(type(state)):
+            write_whole(path, state.model_dump_json())
 
     def recall(self, kind: type[R]) -> R | None:
-        folder = self.host.run.folder
-        if folder and (path := folder / f"memory-{self.host.name}.json").exists():
+        if (path := self.__memory(kind)) and path.exists():
             return kind.model_validate_json(path.read_bytes())
         return None
+
+    def __memory(self, kind: type[Record]) -> Path | None:
+        """By kind too, since a swap may put a node of another type under this name."""
+        folder = self.host.run.folder
+        return folder and folder / f"memory-{self.host.name}.{kind.__name__}.json"
 
     def set_trouble(self, trouble: str | None) -> None:
         """Shows in the status, the metrics and /readyz that the node cannot do its work."""

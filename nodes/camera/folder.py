@@ -1,4 +1,4 @@
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import partial
 from itertools import chain, count
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 from pydantic import Field
 
 from dermaflow.imaging.files import PICTURE_SUFFIXES, find_files
-from dermaflow.nodes.camera.reading import read_frames
+from dermaflow.nodes.camera.reading import read_picture
 from dermaflow.nodes.playlist import Playlist
 from dermaflow.protocols import Frame
 from dermaflow.runtime import Feed, Output, SettingError, Settings, Source
@@ -42,8 +42,11 @@ class FolderCamera(Source):
             playlist.files() for _ in (count() if self.config.loop else [0])
         )
         for file, _ in zip(files, self.pace(self.config.fps), strict=False):
-            for frame in playlist.read(file, read_frames(file, partial(self.origin, file))):
+            for frame in playlist.read(file, self._read(file)):
                 self.frames.send(frame)
+
+    def _read(self, file: Path) -> Iterator[Frame]:
+        yield read_picture(file, partial(self.origin, file))
 
 
 def _pictures_in(folder: Path) -> list[Path]:

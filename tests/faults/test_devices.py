@@ -244,6 +244,20 @@ def test_64_mib_of_shared_memory_costs_no_frame(run, log, with_shared_memory):
     assert all(log("hoarder", "whole") + log("end", "whole"))
 
 
+def test_captures_that_found_no_room_and_die_with_their_sender_raise_an_alarm(
+    run, with_shared_memory
+):
+    relay = {"type": "Relay", "inputs": {"frames": "camera.frames"}, "at": 5, "mishap": "die"}
+    program = run(
+        prefix=with_shared_memory("2m"),
+        camera={"type": "Counter", "count": 6, "capture_every": 1},
+        relay=relay,
+        end={"type": "Newest", "inputs": {"frames": "relay.out"}, "delay_s": 0.5},
+    )
+    assert program.wait() == 1
+    assert "relay: stopped before end had all its captures" in program.output
+
+
 def test_no_shared_memory_at_all_is_a_clear_error(run, with_shared_memory):
     program = run(prefix=with_shared_memory("4k"), camera={"type": "Counter"}, end=dict(WITNESS))
     assert program.wait() == 2

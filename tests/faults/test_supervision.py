@@ -1,6 +1,7 @@
 """One death at a time: of a node by its own fault, of the fork server, of the supervisor."""
 
 import os
+import re
 import signal
 
 import psutil
@@ -26,39 +27,45 @@ def flows(program, log):
     program.until(lambda: len(log("end", "seq")) > seen + 10)
 
 
-@pytest.mark.parametrize("mishap", ["raise", "die", "segfault", "quit", "seize"])
-def test_one_bad_frame_is_reported_and_the_rest_go_on(run, log, mishap):
-    program = run(**chain(at=5, mishap=mishap, timeout_s=2 if mishap == "seize" else 10))
-    # What the relay had sent just before it died may have died with it, and is then an alarm.
-    assert program.wait() == bool(log("end", "gap"))
-    assert log("end", "failed") == [5]
-    assert ("a bad frame" if mishap == "raise" else "relay stopped") in log("end", "reason")[0]
-    assert log("end", "seq")[-14:] == list(range(6, 20))
-    assert ("restarting it" in program.output) == (mishap != "raise")
+def test_one_bad_frame_is_reported_and_the_rest_go_on(run, log):
+    mishaps = ["raise", "die", "segfault", "quit", "seize"]
+    nodes = {"camera": {"type": "Counter", "count": 20}}
+    for mishap in mishaps:
+        timeout_s = 3 if mishap == "seize" else 30
+        nodes[mishap] = reading("camera.frames", "Relay", at=5, mishap=mishap, timeout_s=timeout_s)
+        nodes[f"after_{mishap}"] = reading(f"{mishap}.out")
+    program = run(**nodes)
+    # What a relay had sent just before it died may have died with it, and is then an alarm.
+    assert program.wait() == any(log(f"after_{mishap}", "gap") for mishap in mishaps)
+    for mishap in mishaps:
+        end = f"after_{mishap}"
+        assert log(end, "failed") == [5]
+        assert ("a bad frame" if mishap == "raise" else f"{mishap} stopped") in log(end, "reason")[
+            0
+        ]
+        assert log(end, "seq")[-14:] == list(range(6, 20))
+    assert set(re.findall(r"(\w+): .* restarting it", program.output)) == set(mishaps[1:])
 
 
-@pytest.mark.parametrize(
-    "fault",
-    [
-        {"stillborn": True},
-        {"every": 1, "at": 0, "mishap": "die"},
-        {"every": 5, "at": 4, "mishap": "segfault"},
-    ],
-    ids=["at its start", "killed by each frame", "now and then"],
-)
-def test_a_node_that_keeps_failing_is_given_up_on_and_the_rest_finish(run, log, fault):
-    program = run(**chain(count=40, **fault), other=reading("camera.frames"))
+def test_nodes_that_keep_failing_are_given_up_on_and_a_slow_one_is_not(run, log):
+    failing = {
+        "stillborn": {"stillborn": True},
+        "always": {"every": 1, "at": 0, "mishap": "die"},
+        "often": {"every": 5, "at": 4, "mishap": "segfault"},
+    }
+    program = run(
+        camera={"type": "Counter", "count": 40},
+        slow=reading("camera.frames", "Newest", delay_s=1.5),
+        other=reading("camera.frames"),
+        **{name: reading("camera.frames", "Relay", **fault) for name, fault in failing.items()},
+    )
     assert program.wait() == 1
-    for back_off in ("0.1", "0.2", "1.6"):
-        assert f"restarting it in {back_off} s" in program.output
-    assert "6 times in a row: GIVEN UP ON" in program.output
+    for name in failing:
+        waits = re.findall(rf"{name}: .* restarting it in (\S+) s", program.output)
+        assert waits == ["0.1", "0.2", "0.4", "0.8", "1.6"]
+        assert re.search(rf"{name}: .* 6 times in a row: GIVEN UP ON", program.output)
     assert log("other", "seq") == list(range(40))
-
-
-def test_a_slow_node_is_not_taken_for_a_stopped_one(run, log):
-    program = run(**chain(count=1, delay_s=2))
-    assert program.wait() == 0
-    assert (log("end", "seq"), log("end", "failed")) == ([0], [])
+    assert (len(log("slow", "pid")), log("slow", "seq")[-1]) == (1, 39)
 
 
 def test_a_reader_killed_again_and_again_gets_all_that_was_sent(run, log):
