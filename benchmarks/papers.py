@@ -2,10 +2,13 @@
 
     python benchmarks/papers.py texture PICTURE
     python benchmarks/papers.py detectors DATA MODEL... [--side 640]
+    python benchmarks/papers.py verdict DATA
 
 Each MODEL is a folder that `dermaflow train` wrote, with its checkpoints. Both sides get the same
 weights and the pictures of `val`. `--side` runs a YOLO at another size, for its speed alone.
 Times are processor time, so other work on the computer counts for little.
+
+`verdict` asks whether the shipped Gabor-CNN adds anything to the default model, on `val`.
 """
 
 import argparse
@@ -18,24 +21,29 @@ from typing import Any
 import cv2
 import numpy as np
 import torch
+from scipy.special import logit
 from scipy.stats import entropy
 from skimage import filters
 from skimage.feature import graycomatrix, graycoprops
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GroupKFold, cross_val_predict
 
 from dermaflow.imaging import gabor, glcm
 from dermaflow.imaging.pictures import load_picture
 from dermaflow.models.boxes import BoxModel, strongest
-from dermaflow.models.card import Card
+from dermaflow.models.card import MALIGNANT, SHIPPED, Card, model_folder
 from dermaflow.models.framing import extent
 from dermaflow.models.gabor import grey_at
+from dermaflow.models.serving import open_model
 from dermaflow.training import metrics
+from dermaflow.training.datasets.folders import read_dataset
 from dermaflow.training.detectors import pipeline
 from dermaflow.training.detectors.task import Detecting
 from dermaflow.training.examples import Pool
-from dermaflow.training.outcomes import OVERLAPS
+from dermaflow.training.outcomes import OVERLAPS, Outcomes
 from dermaflow.training.runs import Plan
 from dermaflow.training.samples import Sample
-from dermaflow.training.survey import mode_of, renderer
+from dermaflow.training.survey import mode_of, renderer, survey
 
 Rows = Any
 """A row for each box: its corners, score and class."""
@@ -157,9 +165,38 @@ def detectors(data: Path, folders: Sequence[Path], side: int | None) -> None:
             print("mAP50-95 {:.1f} against {:.1f}".format(*both))
 
 
+def verdict(data: Path) -> None:
+    """Logistic regression on one model's log-odds, or on both, cross-validated by lesion."""
+    val = [sample for sample in read_dataset(data, print) if sample.split == "val"]
+    models = open_model(SHIPPED), open_model(model_folder("shipped:gabor-cnn"))
+    default, second = (Outcomes(m.card, m.tier, survey(m, val, m.name)) for m in models)
+    questions = {"melanoma": ["MEL"], "malignancy": MALIGNANT}
+    for name, classes in questions.items():
+        truth, groups = np.isin(default.truth, classes), default.groups
+        shares = np.c_[default.probability(*classes), second.probability("MEL")]
+        odds = logit(shares.clip(1e-4, 1 - 1e-4))
+        alone, both = (
+            cross_val_predict(
+                LogisticRegression(),
+                x,
+                truth,
+                groups=groups,
+                cv=GroupKFold(),
+                method="decision_function",
+            )
+            for x in (odds[:, :1], odds)
+        )
+
+        def scores(rows: Any, truth: Any = truth, alone: Any = alone, both: Any = both) -> Any:
+            one, two = (metrics.auc(truth[rows], each[rows]) for each in (alone, both))
+            return {"alone": one, "with the Gabor-CNN": two, "gain": two - one}
+
+        print(f"{models[0].name}, {name} AUC: {metrics.bootstrap(scores, groups)}")
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("topic", choices=["texture", "detectors"])
+    parser.add_argument("topic", choices=["texture", "detectors", "verdict"])
     parser.add_argument("paths", type=Path, nargs="+")
     parser.add_argument("--side", type=int)
     arguments = parser.parse_args()
@@ -167,5 +204,7 @@ if __name__ == "__main__":
     cv2.setNumThreads(1)
     if arguments.topic == "texture":
         texture(arguments.paths[0])
+    elif arguments.topic == "verdict":
+        verdict(arguments.paths[0])
     else:
         detectors(arguments.paths[0], arguments.paths[1:], arguments.side)

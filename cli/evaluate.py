@@ -6,6 +6,8 @@ from typing import Annotated
 
 import typer
 
+from dermaflow.cli.train import Device
+
 
 class TierChoice(StrEnum):
     LIVE = "live"
@@ -56,6 +58,9 @@ def evaluate(
         bool, typer.Option("--record", help="Write the main scores into the model's card.")
     ] = False,
     threads: Annotated[int | None, typer.Option(min=1, help="Unset: one for each core.")] = None,
+    device: Annotated[
+        Device, typer.Option(help="cuda needs onnxruntime-gpu; auto takes it where it works.")
+    ] = Device.AUTO,
 ) -> None:
     """Judge a model on labelled pictures, with the code that serves it.
 
@@ -73,7 +78,7 @@ def evaluate(
     if _modality(folder / CARD) == "ultrasound":
         from dermaflow.training import ultrasound
 
-        if collection or resplit or video or record:
+        if collection or resplit or video or record or device is Device.CUDA:
             raise ValueError("an ultrasound model takes only --data, --out and --split")
         ultrasound.evaluate(folder, data, out, split=(split or Split.TEST).value)
         return
@@ -90,12 +95,13 @@ def evaluate(
         resplit=resplit,
         as_video=video,
         threads=threads or min(os.cpu_count() or 1, 8),
+        device=device.value,
     )
     report.show(result)
     out.mkdir(mode=0o700, parents=True, exist_ok=True)
     report.write(result, out)
     if record:
-        evaluation.record(result, folder, tier.value, collection)
+        evaluation.record(result, folder, tier.value, data, collection)
     typer.echo(f"Wrote {out / 'report.md'}, with its plots, scores.json and predictions.jsonl.")
 
 

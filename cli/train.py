@@ -158,4 +158,5 @@ def train(
         from dermaflow.training import report
 
         report.show_card(card)
-        typer.echo(f"Wrote {out}. Judge it with: dermaflow evaluate {out} --data {data}")
+        command = f"dermaflow evaluate {out} --data {data}" + " --resplit" * resplit
+        typer.echo(f"Wrote {out}. Judge it with: {command}")

@@ -43,8 +43,9 @@ def evaluate(
     resplit: bool = False,
     as_video: bool = False,
     threads: int = 1,
+    device: str = "cpu",
 ) -> Evaluation:
-    model = open_model(folder, tier, threads)
+    model = open_model(folder, tier, threads, device)
     samples = read_dataset(data, tell, resplit=resplit)
     if collection:
         samples = splits.of_collection(samples, collection)
@@ -53,7 +54,10 @@ def evaluate(
         samples = melanoma_or_not(samples)
     split, samples = _choose(samples, split, _seen_by(folder), tell)
     if strangers := sorted({sample.label for sample in samples} - set(model.card.classes)):
-        tell(f"The model does not know {', '.join(strangers)}: they count only for malignancy.")
+        tell(
+            f"The model does not know {', '.join(strangers)}: they count only for malignancy and"
+            " melanoma, and only where the label settles those."
+        )
 
     outcomes = Outcomes(model.card, tier, survey(model, samples, "Scoring"))
     scores = {
@@ -85,26 +89,37 @@ def evaluate(
     return Evaluation(outcomes, scores)
 
 
-def record(evaluation: Evaluation, folder: Path, tier: TierName, collection: str | None) -> None:
-    """Puts the overall scores on the model's card."""
-    name = " ".join(filter(None, [collection, evaluation.scores["split"]]))
+def record(
+    evaluation: Evaluation, folder: Path, tier: TierName, data: Path, collection: str | None
+) -> None:
+    """Puts the overall scores on the model's card, by the data set's name unless it is its own."""
+    card, source = Card.read(folder), data.resolve().name
+    other = None if source == card.training.get("data") else source
+    name = " ".join(filter(None, [other, collection, evaluation.scores["split"]]))
     scores = {key: value for key, (value, *_) in evaluation.scores["overall"].items()}
-    with_scores(Card.read(folder), tier, name, scores).write(folder)
+    with_scores(card, tier, name, scores).write(folder)
 
 
 def _seen_by(folder: Path) -> dict[str, str]:
-    """The split in which the model met each picture, by digest."""
+    """The split in which the model met each picture, by digest and by hashed ISIC id."""
     if not (folder / PICTURES).exists():
         return {}
     listed = json.loads((folder / PICTURES).read_bytes())
-    return {digest: split for split in ("val", "train") for digest in listed[split]}
+    return {
+        mark: split
+        for split in ("val", "train")
+        for mark in (*listed[split], *listed.get("isic", {}).get(split, []))
+    }
 
 
 def _choose(
     samples: Sequence[Sample], split: str | None, seen: dict[str, str], tell: Tell
 ) -> tuple[str, list[Sample]]:
     met = {
-        s.group: name for name in ("val", "train") for s in samples if seen.get(s.digest) == name
+        s.group: name
+        for name in ("val", "train")
+        for s in samples
+        if name in (seen.get(s.digest), seen.get(s.isic or ""))
     }
     # Where no split is given, test is whatever the model has never met.
     samples = [replace(s, split=s.split or met.get(s.group, "test")) for s in samples]

@@ -70,7 +70,8 @@ def seal(
         scores = Outcomes(card, tier, seen[tier]).diagnosis_scores(np.arange(len(val)))
         card = with_scores(card, tier, "val", scores)
     digests = {"train": [s.digest for s in training], "val": [s.digest for s in val]}
-    (out / PICTURES).write_text(json.dumps({"version": 1} | digests), encoding="utf-8")
+    isic = {"train": [s.isic for s in training if s.isic], "val": [s.isic for s in val if s.isic]}
+    (out / PICTURES).write_text(json.dumps({"version": 1, "isic": isic} | digests), "utf-8")
     card.write(out)
     return card
 

@@ -52,6 +52,8 @@ class Outcomes:
         negatives = [OTHER] if card.kind == "gabor-cnn" else BENIGN
         self.malignant, self.benign = np.isin(self.truth, MALIGNANT), np.isin(self.truth, negatives)
         self.known = np.isin(self.truth, card.classes)
+        self.typed = (self.malignant | self.benign | self.known) & (self.truth != "MALIGNANT")
+        """Where the label says whether it is a melanoma."""
         located = [self._locate(one, reading) for one, reading in zip(seen, readings, strict=True)]
         self.dice, *self._pixel_rates = np.array([rates for rates, _ in located]).T
         self.boxes = [boxes for _, boxes in located]
@@ -67,7 +69,8 @@ class Outcomes:
         cancers, melanomas = rows[self.malignant[rows]], rows[self.truth[rows] == "MEL"]
         correct = self.answers == self.truth
         malignancy = self.malignant[graded], self.malignancy[graded]
-        melanoma = self.truth[rows] == "MEL", self.probability("MEL")[rows]
+        typed = rows[self.typed[rows]]
+        melanoma = self.truth[typed] == "MEL", self.probability("MEL")[typed]
         return {
             "balanced_accuracy": metrics.balanced_accuracy(self.truth[known], self.answers[known]),
             "accuracy": mean(correct[known]),

@@ -38,10 +38,10 @@ def _confusion(axes: Axes, evaluation: Evaluation) -> None:
 
 def _roc(axes: Axes, evaluation: Evaluation) -> None:
     outcomes, overall = evaluation.outcomes, evaluation.scores["overall"]
-    graded = outcomes.malignant | outcomes.benign
+    graded, typed = outcomes.malignant | outcomes.benign, outcomes.typed
     curves = {
         "malignancy": (outcomes.malignant[graded], outcomes.malignancy[graded]),
-        "melanoma": (outcomes.truth == "MEL", outcomes.probability("MEL")),
+        "melanoma": (outcomes.truth[typed] == "MEL", outcomes.probability("MEL")[typed]),
     }
     for name, (truth, scores) in curves.items():
         if area := overall.get(f"{name}_auc"):

@@ -1,5 +1,6 @@
 """One labelled picture, whatever kind of data set it came from."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -7,6 +8,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import xxhash
 
 from dermaflow.imaging.pictures import load_picture
 from dermaflow.models.card import OTHER
@@ -40,6 +42,12 @@ class Sample:
     @property
     def outlined(self) -> bool:
         return bool(self.mask_path or self.polygons)
+
+    @property
+    def isic(self) -> str | None:
+        """A hash of its ISIC id, which is the same at any size and in any download."""
+        found = re.search(r"ISIC_\d{7}", self.path.name.upper())
+        return xxhash.xxh3_64_hexdigest(found[0].encode()) if found else None
 
     def mask(self, width: int, height: int) -> Picture | None:
         """255 inside the lesion and 0 outside, or None where nobody outlined it."""

@@ -1,5 +1,6 @@
 import json
 import shutil
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -15,6 +16,7 @@ from dermaflow.training import augment, evaluation, export, loop, networks, pipe
 from dermaflow.training.datasets.folders import read_dataset
 from dermaflow.training.examples import Pool
 from dermaflow.training.recipes import Recipe
+from dermaflow.training.samples import Sample
 from dermaflow.training.tasks import Classifying, Finding
 
 
@@ -143,6 +145,13 @@ def test_evaluate_refuses_training_pictures_passed_off_as_test(trained, spots, t
     shutil.copytree(spots, tmp_path / "test")
     with pytest.raises(ValueError, match=r"leaks.*14 of these"):
         evaluation.evaluate(trained, tmp_path, print)
+
+
+def test_evaluate_knows_an_isic_picture_at_another_size():
+    trained_on = Sample(Path("ISIC_0024306.jpg"), "NV", digest="a", group="a")
+    download = Sample(Path("isic_0024306_big.png"), "NV", split="test", digest="b", group="b")
+    with pytest.raises(ValueError, match="leaks"):
+        evaluation._choose([download], None, {trained_on.isic: "train"}, print)
 
 
 def test_train_overwrites_neither_another_run_nor_a_users_files(trained, spots, tmp_path):

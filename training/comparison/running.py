@@ -69,7 +69,10 @@ def run_all(todo: Sequence[Run], data: Path, out: Path, split: str, tell: Tell) 
     settings = {key: getattr(base, key) for key in ("epochs", "side", "preset")}
     settings["data"] = runs.digest(runs.read(data, base, tell))
     judged = {each: _of_split(each.usable(data, base, _hush), split) for each in set(pipelines)}
-    runs.claim_folder(out, out / "comparison.json", settings)
+    record = out / "comparison.json"
+    if list(out.glob("*")) == [record]:
+        record.unlink()  # Its first run was refused, so these settings may be the mended ones.
+    runs.claim_folder(out, record, settings)
 
     results: Results = {}
     for number, (run, pipeline) in enumerate(zip(todo, pipelines, strict=True), 1):

@@ -18,7 +18,9 @@ def lesions(tmp_path_factory):
             mask = np.zeros((120, 160), np.uint8)
             centre, axes = rng.integers((55, 45), (105, 75)), rng.integers(28, 42, 2)
             cv2.ellipse(mask, centre.tolist(), axes.tolist(), 0, 0, 360, 255, -1)
-            speckle = np.kron(rng.normal(0, 35, (20, 20)), np.ones((6, 8))) * (name == "mel")
+            speckle = np.kron(rng.choice([0, 180], (20, 20), p=[0.7, 0.3]), np.ones((6, 8))) * (
+                name == "mel"
+            )
             picture = np.where(mask[..., None], colour + speckle[..., None], (160, 175, 220))
             picture = (picture + rng.normal(0, 2, picture.shape)).clip(0, 255).astype(np.uint8)
             cv2.imwrite(root / name / f"{name}{number}.png", picture)
