@@ -10,10 +10,10 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from dermaflow.models.card import SHIPPED, Card, Pass, TierName
+from dermaflow.models.card import MALIGNANT, SHIPPED, Card, Pass, TierName
 from dermaflow.models.framing import Picture, Region, crop, network_input, resize, surround
 from dermaflow.models.novelty import Familiar
-from dermaflow.models.outlines import MOST_LESIONS, Outline, trace
+from dermaflow.models.outlines import MOST_LESIONS, SURE, Outline, strips_beside, trace
 from dermaflow.models.reading import Reading, Scored, Sighting, conclude
 from dermaflow.models.session import device_of, open_network
 
@@ -67,6 +67,17 @@ class LesionModel:
         return [self._classify(planes, o) for o in outlines] or [self._classify(planes, None)]
 
     def outline(self, pixels: Picture) -> list[Outline]:
+        """A dark lesion can blind the finder to a faint one, so it looks again beside it."""
+        outlines, (height, width) = self._find(pixels), pixels.shape[:2]
+        strips = strips_beside(outlines, width, height) if outlines else []
+        for strip in strips[: self.card.tiers[self.tier].finder_views]:
+            for found in self._find(crop(pixels, strip)):
+                more = found.moved(*strip[:2])
+                if more.confidence >= SURE and not any(map(more.touches, outlines)):
+                    outlines.append(more)
+        return outlines
+
+    def _find(self, pixels: Picture) -> list[Outline]:
         finder = self.card.finder
         height, width = pixels.shape[:2]
         upright = height > width
@@ -79,8 +90,11 @@ class LesionModel:
         return trace(odds.T if upright else odds, width, height)
 
     def heat_map(self, lesion: Scored, width: int, height: int) -> Picture:
-        """Where the evidence for the lesion's likeliest class lies, over the whole frame."""
-        likeliest = max(lesion.probabilities, key=lesion.probabilities.__getitem__)
+        """Where the evidence lies for the likeliest class or, in a referral, cancer."""
+        names = list(lesion.probabilities)
+        if lesion.malignancy and lesion.malignancy >= self.card.tiers[self.tier].threshold:
+            names = [name for name in names if name in MALIGNANT]
+        likeliest = max(names, key=lesion.probabilities.__getitem__)
         evidence = lesion.sighting.evidence
         support = evidence[..., self.card.classes.index(likeliest)] - evidence.mean(-1)
         support = np.maximum(support - np.percentile(support, 25), 0)
@@ -105,8 +119,9 @@ class LesionModel:
         features = answers[0][1]
         novelty = self._familiar.distance(features) if self._familiar else 0
         evidence = answers[-1][0][..., :-1]
+        cut = outline.share_on_edge(width, height) if outline else 0
         return Sighting(
-            outline, logits[:-1], float(logits[-1]), features, novelty, evidence, regions[-1]
+            outline, logits[:-1], float(logits[-1]), features, novelty, evidence, regions[-1], cut
         )
 
     def _pass(

@@ -1,23 +1,47 @@
 """From the finder's map of log-odds to separate lesions."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
+
+Box = tuple[int, int, int, int]
 
 MOST_LESIONS = 8
 LEAST_AREA = 0.001
 """Of the frame."""
 SURE = 0.8
 """A region besides the main one is a lesion only if its mean probability is this or more."""
+LEAST_STRIP = 0.5
+"""Of the frame's shorter side."""
 
 
 @dataclass(frozen=True)
 class Outline:
-    box: tuple[int, int, int, int]
+    box: Box
     points: tuple[tuple[int, int], ...]
     confidence: float
+
+    def moved(self, right: int, down: int) -> "Outline":
+        x0, y0, x1, y1 = self.box
+        points = tuple((x + right, y + down) for x, y in self.points)
+        return replace(self, box=(x0 + right, y0 + down, x1 + right, y1 + down), points=points)
+
+    def touches(self, other: "Outline") -> bool:
+        starts, ends = np.maximum(self.box, other.box)[:2], np.minimum(self.box, other.box)[2:]
+        return bool((starts < ends).all())
+
+    def share_on_edge(self, width: int, height: int) -> float:
+        """How much of it is the frame's edge, and not the lesion's own border."""
+        starts = np.array(self.points)
+        ends = np.roll(starts, 1, axis=0)
+        near = 0.015 * min(width, height)
+        first, last = np.maximum(starts, ends) < near, np.minimum(starts, ends) + near
+        along = (first | (last > (width, height))).any(1)
+        lengths = np.hypot(*(ends - starts).T)
+        return float(lengths[along].sum() / max(lengths.sum(), 1))
 
 
 def trace(odds: NDArray[np.float32], width: int, height: int) -> list[Outline]:
@@ -46,3 +70,18 @@ def trace(odds: NDArray[np.float32], width: int, height: int) -> list[Outline]:
         box = x0, y0, min(x1, width), min(y1, height)
         outlines.append(Outline(box, tuple(map(tuple, points)), confidence))
     return outlines
+
+
+def strips_beside(outlines: Sequence[Outline], width: int, height: int) -> list[Box]:
+    """The parts of the frame, widest first, that hold none of `outlines` and have room for more."""
+    boxes = np.array([outline.box for outline in outlines])
+    (x0, y0), (x1, y1) = boxes[:, :2].min(0).tolist(), boxes[:, 2:].max(0).tolist()
+    gap = min(width, height) // 20
+    strips = {
+        (0, 0, x0 - gap, height): x0 - gap,
+        (x1 + gap, 0, width, height): width - x1 - gap,
+        (0, 0, width, y0 - gap): y0 - gap,
+        (0, y1 + gap, width, height): height - y1 - gap,
+    }
+    roomy = [strip for strip in strips if strips[strip] >= LEAST_STRIP * min(width, height)]
+    return sorted(roomy, key=strips.__getitem__, reverse=True)

@@ -13,6 +13,8 @@ from dermaflow.models.outlines import MOST_LESIONS, Outline
 
 LEAST_SIDE_PX = 48
 """A lesion that spans fewer pixels shows none of the structures that the model goes by."""
+MOST_CUT = 0.3
+"""A lesion with more of its outline on the frame's edge is too far out of view to be cleared."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,8 @@ class Sighting:
     evidence: NDArray[np.float32]
     """Rows x columns x classes, over `region`."""
     region: Region
+    cut: float = 0
+    """The share of its outline that is the frame's edge."""
 
 
 @dataclass(frozen=True)
@@ -66,6 +70,8 @@ def conclude(sightings: Sequence[Sighting], card: Card, tier: TierName) -> Readi
     doubts = [_doubt(lesion.sighting, card) for lesion in ([worst] if referred else lesions)]
     if not referred and len(sightings) >= MOST_LESIONS:
         doubts.append("There are too many lesions in view to score them all. Move closer to one.")
+    if not referred and any(sighting.cut > MOST_CUT for sighting in kept):
+        doubts.append("Part of the lesion is out of view. Centre it, or zoom out.")
     doubt = next(filter(None, doubts), None)
     status: Literal["ok", "uncertain"] = "uncertain" if doubt else "ok"
     if referred or doubt:

@@ -1,16 +1,18 @@
 """`dermaflow evaluate` for dermoscopy. It runs the serving code, and needs no torch."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from dermaflow.models.card import OTHER, Card, TierName
-from dermaflow.models.reading import conclude
+from dermaflow.models.card import BENIGN, MALIGNANT, OTHER, Card, TierName
+from dermaflow.models.framing import Picture
+from dermaflow.models.reading import Reading, conclude
 from dermaflow.models.serving import Model, open_model
 from dermaflow.training import video
 from dermaflow.training.datasets import splits
@@ -165,21 +167,26 @@ def _as_video(model: Model, samples: Sequence[Sample], tell: Tell) -> dict[str, 
         outcomes = Outcomes(model.card, model.tier, seen)
         parts[name] = {"pictures": len(seen)} | outcomes.intervals(np.arange(len(seen)))
 
-    def lesions_in(scene: Any) -> int:
-        seen = look(model, usable[0], scene)
-        return len(conclude(seen.sightings, model.card, model.tier).lesions)
+    def read(scene: Picture) -> Reading:
+        return conclude(look(model, usable[0], scene).sightings, model.card, model.tier)
 
-    pairs = list(zip(usable, [*usable[1:], usable[0]], strict=True))
-    both = np.array(
-        [lesions_in(video.two_lesions(*pair)) >= 2 for pair in progress(pairs, "pairs")]
-    )
-    bare = np.array([lesions_in(video.bare_skin(s)) == 0 for s in progress(usable, "plain skin")])
-    groups = np.array([sample.group for sample in usable])
-    counted = bootstrap(
-        lambda rows: {
-            "two_lesions_found": both[rows].mean(),
-            "plain_skin_empty": bare[rows].mean(),
-        },
-        groups,
-    )
-    return {"scenes": parts} | counted
+    def share(name: str, cases: Sequence[Sample], holds: Callable[[Sample], bool]) -> Any:
+        held = np.array([holds(sample) for sample in progress(cases, name)])
+        groups = np.array([sample.group for sample in cases])
+        return bootstrap(lambda rows: {name: held[rows].mean()}, groups) if cases else {}
+
+    def finds_both(sample: Sample) -> bool:
+        other = usable[usable.index(sample) - 1]
+        return len(read(video.two_lesions(other, sample)).lesions) >= 2
+
+    def is_cleared_beside_benign(cancer: Sample) -> bool:
+        return read(video.side_by_side(next(companions), cancer)).refer is False
+
+    benign = [sample for sample in usable if sample.label in BENIGN]
+    cancers, companions = [s for s in usable if s.label in MALIGNANT and benign], cycle(benign)
+    return {
+        "scenes": parts,
+        **share("two_lesions_found", usable, finds_both),
+        **share("cancer_beside_benign_cleared", cancers, is_cleared_beside_benign),
+        **share("plain_skin_empty", usable, lambda s: not read(video.bare_skin(s)).lesions),
+    }

@@ -38,6 +38,7 @@ TITLES = {
     "box_map50": "Box mAP50",
     "box_map50_95": "Box mAP50-95",
     "two_lesions_found": "Two lesions: both found",
+    "cancer_beside_benign_cleared": "A cancer beside a benign lesion: `refer: false`",
     "plain_skin_empty": "Plain skin: `no_lesion`",
     "precision": "Precision",
     "recall": "Recall",

@@ -43,6 +43,17 @@ def two_lesions(left: Sample, right: Sample) -> Picture:
     return frame
 
 
+def side_by_side(left: Sample, right: Sample) -> Picture:
+    """Two whole pictures, with their skin matched and blended where they meet."""
+    width, blend = HEIGHT * 4 // 3, HEIGHT // 8
+    first, second = (resize(working_copy(each)[0], width, HEIGHT) for each in (left, right))
+    gains = np.median(first[:, -blend:], (0, 1)) / np.median(second[:, :blend] + 1.0, (0, 1))
+    second = cast(Picture, cv2.transform(second, np.diag(gains)))
+    fade = np.linspace(0, 1, blend)[:, None]
+    seam = (1 - fade) * first[:, -blend:] + fade * second[:, :blend]
+    return np.hstack([first[:, :-blend], seam.astype(np.uint8), second[:, blend:]])
+
+
 def _wide(picture: Picture, mask: Picture) -> Staged:
     height, width = mask.shape
     half = width * HEIGHT / WIDTH / 2

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -37,6 +39,18 @@ def answer(*sightings, classes=CLASSES):
 def test_a_nevus_is_cleared_and_a_melanoma_referred():
     assert answer(sighting("NV")) == ("ok", False)
     assert answer(sighting("MEL")) == ("ok", True)
+
+
+def test_a_lesion_that_is_partly_out_of_view_can_be_referred_but_not_cleared():
+    assert answer(replace(sighting("NV"), cut=0.4)) == ("uncertain", None)
+    assert answer(replace(sighting("MEL"), cut=0.4)) == ("ok", True)
+
+
+def test_the_share_of_an_outline_on_the_edge_of_the_frame():
+    square = Outline((0, 100, 200, 300), ((0, 100), (200, 100), (200, 300), (0, 300)), 1)
+    assert square.share_on_edge(600, 450) == 0.25
+    assert square.moved(50, 0).share_on_edge(600, 450) == 0
+    assert square.moved(399, 149).share_on_edge(600, 450) == 0.5
 
 
 def test_the_most_suspicious_lesion_speaks_for_the_frame():

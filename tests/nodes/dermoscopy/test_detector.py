@@ -17,7 +17,9 @@ from dermaflow.protocols.dermoscopy import EnhancedFrame, Frame, Quality
 from dermaflow.protocols.messages import Subject
 from dermaflow.runtime.harness import Harness
 from dermaflow.runtime.node import Feed, Node, SettingError
+from dermaflow.training.datasets.folders import read_dataset
 from dermaflow.training.metrics import overlap
+from dermaflow.training.video import side_by_side
 
 ORIGIN = Origin(source="test", seq=0, time_ns=0)
 
@@ -127,6 +129,17 @@ def test_real_cancers_are_referred_and_nevi_less_often(detect, data):
 
     assert referred("MEL", "BCC", "SCC", "AK") > 0.9
     assert referred("NV") < 0.6
+
+
+def test_a_faint_cancer_is_not_lost_beside_a_dark_nevus(detect, data):
+    samples = [
+        s for s in read_dataset(data / "dermoscopy", print) if s.split == "val" and s.outlined
+    ]
+    nevi = [sample for sample in samples if sample.label == "NV"][::5]
+    faint = [sample for sample in samples if sample.label in ("BCC", "AK", "SCC")][::4]
+    findings = [detect(side_by_side(*pair)) for pair in zip(nevi, faint, strict=False)]
+    assert np.mean([len(finding.detections) >= 2 for finding in findings]) > 0.8
+    assert np.mean([finding.refer is False for finding in findings]) < 0.08
 
 
 def test_a_save_model_is_refused_white_light_and_other_renderings(model):
