@@ -27,7 +27,7 @@ class _Display(BaseModel):
 def bmode_of(session: Session, scan: Scan) -> BMode:
     """With the range and gain of the graph that recorded it."""
     nodes = session.manifest.graph.get("nodes", {}).values()
-    node = next((node for node in nodes if node["type"] == "ultrasound.bmode"), {})
+    node: object = next((node for node in nodes if node["type"] == "ultrasound.bmode"), {})
     settings = _Display.model_validate(node).model_dump(exclude_unset=True)
     pixels, _ = to_bmode(scan.samples, scan.signal, **settings)
     return BMode(origin=scan.origin, pixels=pixels, acquisition=scan.acquisition)

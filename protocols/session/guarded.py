@@ -110,8 +110,8 @@ def _read_heading(path: Path) -> Heading:
         digest = _attribute(attributes, "manifest_digest", int)
         if version > 1 and digest != digest_of(text.encode()):
             raise ValueError("its manifest does not match its digest")
-        for name, dtype in {"index": ROWS[version], "json": np.uint8, "arrays": np.uint8}.items():
-            if not _is_plain(file, name, dtype):
+        for name in "index", "json", "arrays":
+            if not _is_plain(file, name, ROWS[version] if name == "index" else np.uint8):
                 raise ValueError(f"/{name} is not as dermaflow writes it")
         return Heading(version, number, _parse_manifest(text))
 

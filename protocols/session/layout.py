@@ -36,7 +36,7 @@ LEAST_CHUNK = 512
 MOST_PARTS = 99_999
 MOST_ROWS = 20_000_000
 """Two days of both devices and their findings."""
-MOST_JSON_BYTES = 16 << 20
+MOST_JSON_BYTES = 32 << 20
 MOST_ARRAY_BYTES = 1 << 30
 MOST_STREAMS = 1024
 MOST_NODES = 256

@@ -1,6 +1,8 @@
 """A referral is never hidden, and a lesion is never shown as thinner than it was measured."""
 
+import asyncio
 import csv
+from concurrent.futures import Future
 
 import pytest
 
@@ -8,9 +10,12 @@ from dermaflow.clinic.export.cases import cases_in
 from dermaflow.clinic.report.content import compose
 from dermaflow.clinic.report.table import write_lesions
 from dermaflow.console import views
+from dermaflow.console.bedside import Bedside
+from dermaflow.console.live_api import LiveApi
+from dermaflow.console.station import Station
 from dermaflow.console.sweeping import SweepWatch
 from dermaflow.protocols import Origin, Sonogram
-from dermaflow.protocols.exams import DiscardCapture, Sweep
+from dermaflow.protocols.exams import DiscardCapture, ExamState, Sweep, TakeCapture
 from dermaflow.protocols.session import Session
 from dermaflow.protocols.ultrasound import MeasuredLesion
 
@@ -74,3 +79,19 @@ def test_a_sweep_is_of_one_lesion_and_ends_when_the_probe_is_lifted(seen, expect
         fields = {"lesions": lesions, "sweep_thickness_mm": so_far or None}
         watch.see(Sonogram(origin=origin, status="ok", shape=(9, 9), **fields))
     assert (watch.sweep and watch.sweep.thickness_mm) == expected
+
+
+def test_the_console_puts_this_lesions_sweep_in_the_command(visit):
+    exam, sent, answer = visit().lesion("Nose"), [], Future()
+    answer.set_result(None)
+    bedside = Bedside({"sonograms": ["sonogram"]}, lambda: 0)
+    api = LiveApi(Station(bedside, lambda command: sent.append(command) or answer, {}, {}, None))
+    take = TakeCapture(origin=exam.now(), exam=exam.id, lesion=1, of="ultrasound")
+    lesions = [MeasuredLesion(depth_mm=0, thickness_mm=2, width_mm=1)]
+    bedside.see_exam(ExamState(origin=exam.now(), exam=exam.exam))
+    fields = {"status": "ok", "shape": (9, 9), "lesions": lesions, "sweep_thickness_mm": 2}
+    bedside.see_finding(Sonogram(origin=exam.now(), **fields))
+    asyncio.run(api._carry_out(take))
+    bedside.see_exam(ExamState(origin=exam.now(), exam=exam.lesion("Arm").exam))
+    asyncio.run(api._carry_out(take))
+    assert [each.sweep for each in sent] == [Sweep(thickness_mm=2, floor_seen=True), None]

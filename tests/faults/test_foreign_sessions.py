@@ -235,7 +235,7 @@ def forge(original, path, chance):
     return change
 
 
-@pytest.mark.parametrize("odd", [{"box": (0, 0, 9, 2**40)}, {"outline": ((1, 1),) * 10**5}])
+@pytest.mark.parametrize("odd", [{"box": (0, 0, 9, 2**40)}, {"outline": ((1, 1),) * 10**4}])
 def test_an_outline_that_cannot_be_drawn_is_refused(exam, tmp_path, odd):
     with Session(exam) as session, SessionWriter(tmp_path / "s.h5", session.manifest) as writer:
         for stream, message in session.messages():
