@@ -42,7 +42,7 @@ class Preset:
 
 
 PRESETS = {
-    None: Preset(COMPACT, 12, Knobs(rate=1e-3, dropout=0.2, decay=0.1)),
+    None: Preset(COMPACT, 10, Knobs(rate=1e-3, dropout=0.2, decay=0.1)),
     "paper": Preset(PUBLISHED, 100, Knobs(rate=1e-4, dropout=0.2, decay=0.1)),
 }
 

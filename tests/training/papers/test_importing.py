@@ -31,7 +31,7 @@ def checkpoint(path, architecture, names):
     for branch in (*head.cv3, *getattr(head, "one2one_cv3", ())):
         branch[-1].bias.data[:] = -1.3
     with torch.no_grad():
-        model(torch.rand(8, 3, SIDE, SIDE))
+        model(torch.nn.functional.interpolate(torch.rand(8, 3, 3, 3), (SIDE, SIDE)))
     torch.save({"model": model.eval(), "train_args": {"imgsz": SIDE}}, path)
     return path
 
@@ -60,6 +60,7 @@ def assert_same_boxes(model, path, views):
         boxes, scores = model.candidates(picture)
         best = strongest(boxes, scores.max(1), 0.25, 0.7)[0]
         *box, score, label = wanted.boxes.data[0].tolist()
+        assert score < 0.999, "saturated scores would tie"
         assert boxes[best] == pytest.approx(box, abs=1)
         assert (scores[best].max(), scores[best].argmax()) == (
             pytest.approx(score, abs=1e-3),
