@@ -218,9 +218,9 @@ class Supervisor:
                 self._retire(member, member.state)
 
     def _alarm_on_loss(self) -> None:
-        now = time.monotonic()
+        now, over = time.monotonic(), all(member.outcome for member in self.members)
         for number, (link, tally) in enumerate(self.links):
-            due = now >= self._next_alarm[number]
+            due = over or now >= self._next_alarm[number]
             keeps_all = link.delivery == "buffered" and not link.control
             if keeps_all and tally.dropped > self._lost[number] and due:
                 self._lost[number], self._next_alarm[number] = tally.dropped, now + REPEAT_AFTER_S

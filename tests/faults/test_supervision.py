@@ -1,8 +1,11 @@
 """One death at a time: of a node by its own fault, of the fork server, of the supervisor."""
 
 import os
+import random
 import re
 import signal
+import time
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -81,6 +84,34 @@ def test_a_reader_killed_again_and_again_gets_all_that_was_sent(run, log):
     assert log("end", "gap") == []
     arrived = {*log("end", "seq"), *log("end", "failed")}
     assert arrived == set(range(max(arrived) + 1))
+
+
+def test_kills_while_a_graph_drains_neither_hang_it_nor_cost_a_capture(
+    run, lines, insides, full, seed
+):
+    chance = random.Random(seed)
+    for turn in range(20 if full else 1):
+        nodes = chain(count=ENDLESS, delay_s=0.01) | {"new": reading("relay.out", "Newest")}
+        nodes["camera"] |= {"capture_every": 3, "fps": 100}
+        nodes["direct"] = reading("camera.frames", delay_s=0.01)
+        program = run(out=f"out{turn}", **nodes)
+        vitals = list(insides(program).nodes.values())
+        program.until(lambda vitals=vitals: all(node.handled > 10 for node in vitals))
+        program.process.send_signal(signal.SIGINT)
+        for _ in range(5):
+            time.sleep(chance.uniform(0, 0.2))
+            with suppress(IndexError, ProcessLookupError):
+                os.kill(
+                    chance.choice([pid for node in vitals if (pid := node.pid)]), signal.SIGKILL
+                )
+        assert program.wait() == ("has lost" in program.output), program.output
+        assert "had not finished" not in program.output
+        captures = []
+        for name in "end", "new", "direct":
+            log = [line for line in lines(f"{name}.log", f"out{turn}") if "life" in line]
+            came = {(line["life"], line.get("seq", line.get("failed"))) for line in log}
+            captures.append({(life, seq) for life, seq in came if seq % 3 == 0})
+        assert captures[0] == captures[1] == captures[2]
 
 
 def test_captures_outlive_their_sender(run, log):
