@@ -1,10 +1,11 @@
-"""Opening and seeking in a session of ten minutes, and in one ten times as long.
+"""Processor time to open and seek in a session of ten minutes, and in one ten times as long.
 
 Both have the rows of the default graph (80 a second) with tiny frames, since the size of a frame
 costs the same in either. A part ends every four minutes, as it does with MJPEG and RF.
 """
 
 import random
+import resource
 import subprocess
 import sys
 import time
@@ -64,12 +65,16 @@ def make(path: Path, minutes: int) -> None:
                 file[name][:] = values
 
 
+def processor_s() -> float:
+    return time.process_time() + sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+
 def median_ms(work: Callable[[], object], times: int) -> float:
     spans = []
     for _ in range(times):
-        began = time.perf_counter()
+        began = processor_s()
         work()
-        spans.append(time.perf_counter() - began)
+        spans.append(processor_s() - began)
     return median(spans) * 1000
 
 
@@ -88,11 +93,9 @@ def measure(path: Path) -> dict[str, float]:
 
     with Session(path) as session:
         figures = {"seek": median_ms(lambda: seek(session), 200)}
-        last = ["--from", session.duration_s - 0.02, "--speed", "max", "--out", path.parent / "out"]
     return figures | {
         "open and seek": median_ms(open_and_seek, 5),
         "session info": median_ms(lambda: command("session", "info", path), 3),
-        "replay the end": median_ms(lambda: command("replay", path, *last), 3),
     }
 
 
@@ -101,7 +104,7 @@ def main() -> None:
     for minutes in 10, 100:
         with TemporaryDirectory() as folder:
             make(path := Path(folder, "s.h5"), minutes)
-            figures = ", ".join(f"{name} {ms:.1f} ms" for name, ms in measure(path).items())
+            figures = ", ".join(f"{name} {ms:.2f} ms" for name, ms in measure(path).items())
         print(f"{minutes} minutes: {figures}")
 
 

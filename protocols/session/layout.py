@@ -11,8 +11,8 @@ import xxhash
 from numpy.typing import NDArray
 from pydantic import AfterValidator, ConfigDict, Field
 
+from dermaflow.protocols import wire
 from dermaflow.protocols.messages import Record
-from dermaflow.protocols.wire import Layout
 
 FORMAT = "dermaflow session"
 FORMAT_VERSION = 2
@@ -36,8 +36,8 @@ LEAST_CHUNK = 512
 MOST_PARTS = 99_999
 MOST_ROWS = 20_000_000
 """Two days of both devices and their findings."""
-MOST_JSON_BYTES = 32 << 20
-MOST_ARRAY_BYTES = 1 << 30
+MOST_JSON_BYTES = wire.MOST_TEXT_BYTES
+MOST_ARRAY_BYTES = wire.MOST_ARRAY_BYTES
 MOST_STREAMS = 1024
 MOST_NODES = 256
 
@@ -87,7 +87,7 @@ class Contents(Record):
     """The first line of a message's JSON. The message is the second."""
 
     kind: Word
-    arrays: tuple[Layout, ...]
+    arrays: tuple[wire.Layout, ...]
 
 
 def digest_of(text: bytes, data: Iterable[NDArray[np.uint8]] = ()) -> int:
