@@ -110,7 +110,7 @@ def _plan(
     """Where each file goes: those to render, and those to copy."""
     from dermaflow.imaging.files import PICTURE_SUFFIXES
     from dermaflow.imaging.save.convert import is_video, target_name
-    from dermaflow.training.datasets.folders import pictures_and_masks
+    from dermaflow.training.datasets.matching import pictures_and_masks
 
     if not source.is_dir():
         in_folder = target.is_dir() or not target.suffix

@@ -149,6 +149,14 @@ def read_table(path: str | os.PathLike[str], expect: Collection[str] = ()) -> Ta
     return Table(path, columns, rows, [line for line, _ in body])
 
 
+def names_any(path: Path, columns: Collection[str]) -> bool:
+    """Whether a heading may be one of `columns`, going by the top of the file alone."""
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        top = file.read(_CHARACTERS_TO_SAMPLE).splitlines()[:_LINES_TO_SAMPLE]
+    cells = set(re.split(f'[{_SEPARATORS}"\n]', "\n".join(top)))
+    return not set(map(column_name, columns)).isdisjoint(map(column_name, cells))
+
+
 def _check_count(path: Path, count: int, most: int, what: str) -> None:
     if count > most:
         raise ValueError(f"{path} has {count:,} {what}; the limit is {most:,}")

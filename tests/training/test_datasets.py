@@ -119,6 +119,95 @@ def test_yolo_in_other_letter_case(read):
     assert [sample.label for sample in read("Images/a.JPG", texts)] == ["BCC"]
 
 
+@pytest.mark.parametrize(
+    ("name", "label"),
+    {
+        **dict.fromkeys(
+            ["nodular melanoma", "Superficial spreading melanoma", "0_melanoma"], "MEL"
+        ),
+        **dict.fromkeys(["Melanoma (MEL)", "melanoma (nodular)", "Melanoma, acral type"], "MEL"),
+        "nodular BCC": "BCC", "SCC in situ": "SCC", "3. Nevus (NV)": "NV",
+        **dict.fromkeys(["malignant nevus", "melanoma (excluded)", "nevus (melanoma)"]),
+        **dict.fromkeys(["not nodular melanoma", "1_non-melanoma", "nodular"]),
+    }.items(),
+)
+def test_subtypes_and_numbered_names(name, label):
+    assert known_class(name) == label
+
+
+def test_a_diagnosis_that_is_left_out_is_named(read):
+    read("a.jpg b.jpg", {"t.csv": "image,diagnosis\na,nevus\nb,Merkel cell carcinoma\n"})
+    assert any("Merkel cell carcinoma (1)" in note for note in read.notes)
+
+
+def test_an_unknown_class_outranks_a_benign_one(read):
+    texts = {"classes.txt": "nv\nmerkel", "a.txt": "0 .2 .2 .1 .1\n1 .6 .6 .1 .1"}
+    assert [sample.label for sample in read("a.jpg", texts)] == ["MERKEL"]
+
+
+@pytest.mark.parametrize("labels", ["malignant NV", "benign malignant", "MEL benign"])
+def test_a_verdict_yields_only_to_a_class_on_its_side(read, labels):
+    table = "image,label\na,{}\na,{}\n"
+    assert read("a.jpg", {"t.csv": table.format("malignant", "BCC")})[0].label == "BCC"
+    with pytest.raises(ValueError, match=r"line 3.*elsewhere"):
+        read("", {"t.csv": table.format(*labels.split())})
+
+
+def test_one_picture_in_two_classes_is_refused(read, tmp_path):
+    read("mel/a.jpg nv/b.jpg")
+    shutil.copy(tmp_path / "mel/a.jpg", tmp_path / "nv/c.jpg")
+    with pytest.raises(ValueError, match="the same picture is MEL"):
+        read("")
+
+
+def test_namesakes_get_their_own_masks(read, tmp_path):
+    bcc, mel, nv = read("bcc/1.png mel/1.png nv/1.png masks/mel/1.png masks/nv/1.png")
+    assert [s.mask_path.parent.name for s in (mel, nv)] == ["mel", "nv"]
+    assert bcc.mask_path is None
+    with pytest.raises(ValueError, match=r"the mask .* could mean"):
+        read("masks/1.png")
+
+
+def test_namesakes_get_their_own_rows(read):
+    table = "image,label\np1/1.png,MEL\nC:\\export\\P2\\1.png,NV\np1/2.png,NV\np3/2.png,BCC\n"
+    samples = read("p1/1.png p2/1.png p1/2.png", {"t.csv": table})
+    assert [f"{s.path.parent.name} {s.label}" for s in samples] == ["p1 MEL", "p2 NV", "p1 NV"]
+    with pytest.raises(ValueError, match="could mean"):
+        read("", {"t.csv": "image,label\n1.png,MEL\n"})
+
+
+def test_a_split_is_found_within_a_folders_name(read):
+    folders = "ISIC2018_Task3_Test_Input/nv ISIC2018_Task3_Training_Input/wart latest/mel mel_val"
+    samples = read(" ".join(f"{folder}/a.png" for folder in folders.split()))
+    expected = [("NV", "test"), ("WART", "train"), ("MEL", None), ("MEL", "val")]
+    assert [(sample.label, sample.split) for sample in samples] == expected
+
+
+def test_yolo_splits_are_those_of_its_yaml(read):
+    project = "path: /home/x/skin\ntrain: ../one/images\nval: [two]\ntest: held.txt\nnames: [nv]"
+    texts = dict.fromkeys(["one/labels/a.txt", "two/b.txt", "zero/c.txt"], "0 .5 .5 .1 .1")
+    texts |= {"data.yaml": project, "held.txt": "./zero/c.png\n"}
+    samples = read("one/images/a.png two/b.png zero/c.png", texts)
+    assert [sample.split for sample in samples] == ["train", "val", "test"]
+
+
+def test_isic_2017_has_no_column_for_its_nevi(read):
+    table = "image_id,melanoma,seborrheic_keratosis\na,0.0,0.0\nb,1.0,0.0\n"
+    assert [sample.label for sample in read("a.jpg b.jpg", {"t.csv": table})] == ["NV", "MEL"]
+
+
+def test_lesions_numbered_within_each_patient_tie_no_patients(read):
+    table = "image,label,patient_id,lesion_id,split\na,NV,P1,1,train\nb,NV,P2,1,test\n"
+    a, b = read("a.jpg b.jpg", {"t.csv": table})
+    assert a.group != b.group
+
+
+def test_an_unrelated_table_beside_the_labels_is_passed_over(read):
+    texts = {"hmnist.csv": "pixel0,pixel1,label\n1,2,3\n", "t.csv": "image,label\na,NV\n"}
+    assert len(read("a.jpg", texts)) == 1
+    assert "hmnist.csv" in read.notes[0]
+
+
 def test_coco(read):
     coco = {
         "images": [{"id": 7, "file_name": "a.jpg", "width": 40, "height": 20}],
@@ -187,7 +276,9 @@ def test_our_own_splits_never_part_a_lesion_or_a_patient(tmp_path_factory, rows)
     ]
     places = defaultdict(set)
     for sample in splits.complete(splits.group(samples)):
-        places[sample.lesion].add(sample.split)
+        # An id that several patients have is one lesion only within each of them.
+        owners = {other.patient for other in samples if other.lesion == sample.lesion} - {None}
+        places[sample.lesion, len(owners) > 1 and sample.patient].add(sample.split)
         places[sample.patient or sample.lesion].add(sample.split)
     assert all(len(found) == 1 for found in places.values())
 

@@ -10,13 +10,13 @@ from typing import Annotated, Any
 
 import numpy as np
 import yaml
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from dermaflow.imaging.bounded import read_text
 from dermaflow.imaging.names import fold, locate
-from dermaflow.models.card import MALIGNANT
 from dermaflow.models.framing import Region
-from dermaflow.training.datasets.diagnoses import any_class
+from dermaflow.training.datasets.diagnoses import any_class, gravity
+from dermaflow.training.datasets.splits import SHARES, split_within
 from dermaflow.training.samples import Polygon, Sample
 
 YOLO_NAMES = ("classes.txt", "obj.names")
@@ -24,7 +24,6 @@ MAX_COCO_BYTES = 500_000_000
 MAX_YOLO_BYTES = 1_000_000
 
 _Number = Annotated[float, Field(gt=-1e6, lt=1e6)]
-_NAMES = TypeAdapter[dict[int, str] | list[str]](dict[int, str] | list[str])
 
 
 class _Part(BaseModel):
@@ -51,6 +50,14 @@ class _Note(_Part):
     """A run-length mask is a dictionary, and counts as a box alone."""
 
 
+class _Yolo(_Part):
+    names: dict[int, str] | list[str] = []
+    path: str = ""
+    train: str | list[str] = ""
+    val: str | list[str] = ""
+    test: str | list[str] = ""
+
+
 class _Coco(_Part):
     images: list[_Image]
     annotations: list[_Note]
@@ -72,15 +79,23 @@ def is_export(path: Path) -> bool:
 
 def read_yolo(files: Sequence[Path], pictures: Sequence[Path]) -> list[Sample]:
     """Nothing, unless `files` hold a list of class names."""
-    names = next(filter(None, map(_yolo_names, files)), None)
-    if not names:
+    projects = {file: project for file in files if (project := _yolo_project(file)).names}
+    if not projects:
         return []
+    given = next(iter(projects.values())).names
+    names = given if isinstance(given, dict) else dict(enumerate(given))
+    places: dict[Path, str | None] = {}
+    for file, project in projects.items():
+        for place, split in _yolo_splits(file, project):
+            # A folder that serves as two splits is ours to divide.
+            places[place] = split if places.get(place, split) == split else None
     samples = []
     for picture in pictures:
         apart = re.sub(r"(?is)^(.*)images/", r"\1labels/", picture.as_posix())
-        places = [locate(path.with_suffix(".txt")) for path in (Path(apart), picture)]
-        notes = next(filter(Path.is_file, places), None)
-        samples.append(_sample(picture, list(_yolo_marks(notes, names)) if notes else []))
+        texts = [locate(path.with_suffix(".txt")) for path in (Path(apart), picture)]
+        notes = next(filter(Path.is_file, texts), None)
+        split = next(filter(None, map(places.get, (picture, *picture.parents))), None)
+        samples.append(_sample(picture, list(_yolo_marks(notes, names)) if notes else [], split))
     return samples
 
 
@@ -101,21 +116,41 @@ def read_coco(files: Sequence[Path], pictures: Sequence[Path]) -> list[Sample]:
     return samples
 
 
-def _yolo_names(path: Path) -> dict[int, str]:
+def _yolo_project(path: Path) -> _Yolo:
     if path.name.lower() in YOLO_NAMES:
-        return dict(enumerate(read_text(path, MAX_YOLO_BYTES).strip().splitlines()))
+        return _Yolo(names=read_text(path, MAX_YOLO_BYTES).strip().splitlines())
     if path.suffix.lower() not in (".yaml", ".yml"):
-        return {}
+        return _Yolo()
     text = read_text(path, MAX_YOLO_BYTES)
     try:
         # Every scalar stays text: a class may be named `no`, and a date need not be valid.
         settings = yaml.load(text, yaml.BaseLoader)
-        names = _NAMES.validate_python(
-            settings.get("names", []) if isinstance(settings, dict) else []
-        )
+        has_names = isinstance(settings, dict) and "names" in settings
+        return _Yolo.model_validate(settings if has_names else {})
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise ValueError(f"{path} is not YAML with a list of `names`: {_cause(error)}") from error
-    return names if isinstance(names, dict) else dict(enumerate(names))
+
+
+def _yolo_splits(file: Path, project: _Yolo) -> Iterator[tuple[Path, str]]:
+    """The folders and pictures that `train`, `val` and `test` name, or that their lists do."""
+    for split in SHARES:
+        given = getattr(project, split)
+        for entry in filter(None, [given] if isinstance(given, str) else given):
+            place = _moved_to(file.parent, PureWindowsPath(project.path, entry))
+            if place and place.suffix.lower() == ".txt":
+                for line in read_text(place, MAX_COCO_BYTES).splitlines():
+                    listed = PureWindowsPath(line.strip())
+                    if found := _moved_to(place.parent, listed) or _moved_to(file.parent, listed):
+                        yield found, split
+            elif place:
+                yield place, split
+
+
+def _moved_to(folder: Path, written: PureWindowsPath) -> Path | None:
+    """Paths were written for another computer: the longest end of one that exists here."""
+    parts = [part for part in written.parts if part not in (written.anchor, "..")][-32:]
+    ends = (locate(folder.joinpath(*parts[start:])) for start in range(len(parts)))
+    return next(filter(Path.exists, ends), None)
 
 
 def _cause(error: Exception) -> str:
@@ -171,18 +206,18 @@ def _coco_samples(path: Path, coco: _Coco, by_name: dict[str, list[Path]]) -> It
             parts = filter(None, note.segmentation) if isinstance(note.segmentation, list) else []
             polygons = tuple(_polygon(np.reshape(part, (-1, 2)) / size) for part in parts)
             marks.append(Mark(names[note.category_id], _extent([corner, corner + span]), polygons))
-        yield _sample(found[0], marks, split_hint=path.stem)
+        yield _sample(found[0], marks, split_within(path.stem)[0])
 
 
-def _sample(picture: Path, marks: list[Mark], split_hint: str = "") -> Sample:
+def _sample(picture: Path, marks: list[Mark], split: str | None) -> Sample:
     """A picture with lesions of several classes stands for the gravest of them."""
     labels = [any_class(mark.name) or "" for mark in marks]
-    label = next((name for name in MALIGNANT if name in labels), max(labels, default=""))
+    label = min(labels, key=gravity, default="")
     kept = [mark for mark, name in zip(marks, labels, strict=True) if name == label]
     return Sample(
         picture,
         label,
-        split=next((word for word in ("train", "val", "test") if word in split_hint.lower()), None),
+        split=split,
         boxes=tuple(mark.box for mark in kept),
         polygons=tuple(polygon for mark in kept for polygon in mark.polygons),
     )

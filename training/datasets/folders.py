@@ -1,25 +1,22 @@
 """Works out what a folder holds, and gives its pictures with all that is known of each."""
 
-import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import xxhash
-
-from dermaflow.imaging.files import PICTURE_SUFFIXES, find_files, suffix_of
-from dermaflow.imaging.pictures import load_picture, read_bytes
+from dermaflow.imaging.files import find_files
+from dermaflow.imaging.pictures import load_picture
 from dermaflow.models.card import BENIGN, MALIGNANT
 from dermaflow.training.datasets import splits
 from dermaflow.training.datasets.annotations import is_export, read_coco, read_yolo
-from dermaflow.training.datasets.diagnoses import any_class, known_class
+from dermaflow.training.datasets.diagnoses import any_class, closer, known_class
+from dermaflow.training.datasets.matching import Catalogue, digest, pictures_and_masks
 from dermaflow.training.datasets.tables import (
     Facts,
+    Listing,
     PixelBox,
-    picture_key,
-    read_boxes,
-    read_facts,
+    names_pictures,
     read_label_table,
 )
 from dermaflow.training.samples import Sample
@@ -28,10 +25,6 @@ Tell = Callable[[str], None]
 
 _TABLES = (".csv", ".tsv")
 _SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
-_MASK_SUFFIX = re.compile(r"_(segmentation|mask)$")
-_MASK_FOLDER = re.compile(
-    r".*(masks?|segmentations?(_lesion_tschandl)?|groundtruth)", re.IGNORECASE
-)
 _PLAIN_FOLDERS = {"images", "image", "img", "pictures", "photos", "data"}
 
 
@@ -49,10 +42,11 @@ def read_dataset(data: Path, tell: Tell, *, resplit: bool = False) -> list[Sampl
 
     # A table that is named outright may have any suffix.
     any_suffix = not (data.is_dir() or is_export(data))
-    tables = [read_label_table(f) for f in named if any_suffix or f.suffix.lower() in _TABLES]
-    facts = read_facts(tables)
-    if any("label" in said for said in facts.values()):
-        samples = _listed(facts, pictures, tell)
+    tables = [file for file in named if any_suffix or file.suffix.lower() in _TABLES]
+    catalogue = Catalogue(pictures)
+    listing = _read_tables(tables, catalogue, tell)
+    if listing.gives_labels:
+        samples = _listed(listing, pictures, tell)
     else:
         samples = read_coco(named, pictures) or read_yolo(named, pictures)
         unread = [file for file in named if file.suffix.lower() in _TABLES + _SPREADSHEETS]
@@ -66,16 +60,21 @@ def read_dataset(data: Path, tell: Tell, *, resplit: bool = False) -> list[Sampl
                 " so the classes are the folders' names."
             )
         samples = samples or [Sample(path, _folder_class(path, root)) for path in pictures]
+    unknown = Counter(listing.unknown.get(sample.path) for sample in samples if not sample.label)
+    if names := [f"{name} ({count})" for name, count in unknown.most_common(20) if name]:
+        tell(f"Not understood (a column `label` takes any name): {', '.join(names)}.")
     if not any(sample.label for sample in samples):
         raise ValueError(
             f"no picture in {root} has a label: give a label table (columns image and label),"
             " a folder for each class, or a YOLO or COCO export"
         )
-    if unlabelled := sum(not sample.label for sample in samples):
-        tell(f"Left out {unlabelled} pictures that have no diagnosis.")
-    samples = [_describe(s, root, facts, masks, resplit) for s in samples if s.label]
-    boxes = read_boxes(tables)
-    samples = [_boxed(s, boxes.get(picture_key(s.path.name), [])) for s in samples]
+    if unknown:
+        tell(f"Left out {unknown.total()} pictures that have no diagnosis.")
+    mask_of = catalogue.masks_of(masks)
+    samples = [replace(s, mask_path=mask_of.get(s.path)) for s in samples if s.label]
+    samples = [_describe(s, root, listing.facts.get(s.path, {}), resplit) for s in samples]
+    samples = [_boxed(s, listing.boxes.get(s.path, [])) for s in samples]
+    _refuse_contradictions(samples)
 
     counts = Counter(sample.label for sample in samples)
     if strangers := sorted(set(counts) - {*MALIGNANT, *BENIGN}):
@@ -86,73 +85,69 @@ def read_dataset(data: Path, tell: Tell, *, resplit: bool = False) -> list[Sampl
     return splits.group(samples)
 
 
-def pictures_and_masks(files: Sequence[Path], root: Path) -> tuple[list[Path], dict[str, Path]]:
-    pictures, masks = [], {}
-    for path in files:
-        key = picture_key(path.name)
-        if suffix_of(path) not in PICTURE_SUFFIXES or key.endswith("_superpixels"):
-            continue
-        in_mask_folder = any(map(_MASK_FOLDER.fullmatch, path.relative_to(root).parts[:-1]))
-        if in_mask_folder or _MASK_SUFFIX.search(key):
-            masks[_MASK_SUFFIX.sub("", key)] = path
+def _read_tables(files: Sequence[Path], catalogue: Catalogue, tell: Tell) -> Listing:
+    listing = Listing()
+    unrelated = [file for file in files if not names_pictures(file)]
+    for file in sorted(files, key=unrelated.__contains__):
+        if file in unrelated and listing.gives_labels:
+            tell(f"Passed over {file.name}, which has no column that names pictures.")
         else:
-            pictures.append(path)
-    return pictures, masks
+            listing.add(read_label_table(file), catalogue)
+    return listing
 
 
-def _listed(facts: dict[str, Facts], pictures: Sequence[Path], tell: Tell) -> list[Sample]:
+def _listed(listing: Listing, pictures: Sequence[Path], tell: Tell) -> list[Sample]:
     """The pictures that the tables label. Their word counts for more than a folder's name."""
-    by_key = defaultdict(list)
-    for path in pictures:
-        by_key[picture_key(path.name)].append(path)
-    labelled = [key for key, said in facts.items() if "label" in said]
-    if missing := [key for key in labelled if key not in by_key]:
-        if len(missing) == len(labelled):
+    if missing := list(dict.fromkeys(listing.missing)):
+        if not listing.listed:
             raise ValueError(f"none of the table's pictures was found; the first is {missing[0]}")
         tell(f"Left out {len(missing)} rows whose picture was not found, such as {missing[0]}.")
-    if unlisted := len(by_key.keys() - set(labelled)):
+    if unlisted := len(set(pictures) - listing.listed):
         tell(f"Left out {unlisted} pictures that no table lists.")
-    return [Sample(_one(by_key[key]), facts[key]["label"]) for key in labelled if key in by_key]
-
-
-def _one(namesakes: Sequence[Path]) -> Path:
-    """An ISIC id is one picture, in whatever size. Other namesakes must be copies."""
-    if len(namesakes) == 1 or namesakes[0].name.upper().startswith("ISIC_"):
-        return min(namesakes, key=lambda path: (path.parent.name != "images", path))
-    if len(set(map(_digest, namesakes))) > 1:
-        raise ValueError(f"a table's row could mean {namesakes[0]} or {namesakes[1]}: rename one")
-    return namesakes[0]
+    return [Sample(path, said["label"]) for path, said in listing.facts.items() if "label" in said]
 
 
 def _folder_class(path: Path, root: Path) -> str:
     """The innermost folder that names a diagnosis we know; or else the outermost with any name."""
     names = [
-        name
+        splits.split_within(name)
         for name in path.relative_to(root).parts[:-1]
         if not splits.split_name(name) and name.casefold() not in _PLAIN_FOLDERS
     ]
-    known = next(filter(None, map(known_class, names[::-1])), None)
-    return known or (any_class(names[0]) if names else None) or ""
+    known = next(filter(None, (known_class(name) for _, name in names[::-1])), None)
+    return known or any_class(next((name for split, name in names if not split), "")) or ""
 
 
-def _describe(
-    sample: Sample, root: Path, facts: dict[str, Facts], masks: dict[str, Path], resplit: bool
-) -> Sample:
-    key = picture_key(sample.path.name)
-    said = facts.get(key, {})
+def _describe(sample: Sample, root: Path, said: Facts, resplit: bool) -> Sample:
     if "split" in said and not resplit and not splits.split_name(said["split"]):
         raise ValueError(f"{sample.path.name} has split {said['split']!r}: use train, val or test")
-    hints = said.get("split", ""), *sample.path.relative_to(root).parts[:-1], sample.split or ""
+    folders = sample.path.relative_to(root).parts[:-1]
+    hints = [
+        *map(splits.split_name, (said.get("split", ""), sample.split or "", *folders)),
+        *(splits.split_within(name)[0] for name in folders[::-1]),
+    ]
     return replace(
         sample,
         lesion=said.get("lesion"),
         patient=said.get("patient"),
         collection=said.get("collection"),
         skin_tone=said.get("skin_tone"),
-        split=None if resplit else next(filter(None, map(splits.split_name, hints)), None),
-        mask_path=masks.get(key),
-        digest=_digest(sample.path),
+        split=None if resplit else next(filter(None, hints), None),
+        digest=digest(sample.path),
     )
+
+
+def _refuse_contradictions(samples: Sequence[Sample]) -> None:
+    exactest: dict[str, Sample] = {}
+    for sample in samples:
+        other = exactest.setdefault(sample.digest, sample)
+        if not (label := closer(other.label, sample.label)):
+            raise ValueError(
+                f"{sample.path} is {sample.label}, but the same picture is {other.label} as"
+                f" {other.path}: remove the one that is wrong"
+            )
+        if label != other.label:
+            exactest[sample.digest] = sample
 
 
 def _boxed(sample: Sample, boxes: Sequence[PixelBox]) -> Sample:
@@ -168,10 +163,3 @@ def _boxed(sample: Sample, boxes: Sequence[PixelBox]) -> Sample:
             " give the size that it was drawn at in the columns width and height"
         )
     return replace(sample, boxes=tuple(shares))
-
-
-def _digest(path: Path) -> str:
-    try:
-        return xxhash.xxh3_64_hexdigest(read_bytes(path))
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from error

@@ -20,6 +20,15 @@ def split_name(text: str) -> str | None:
     return next((name for name, form in _SPELLINGS.items() if re.fullmatch(form, word)), None)
 
 
+def split_within(text: str) -> tuple[str | None, str]:
+    """The one split that a longer name mentions, if any, and the name's other words."""
+    words = re.findall(r"[^\W_]+", fold(text))
+    named = {word: split for word in words if word != "dev" and (split := split_name(word))}
+    if len(set(named.values())) != 1:
+        return None, text
+    return next(iter(named.values())), " ".join(word for word in words if word not in named)
+
+
 def plain_id(text: str) -> str:
     """The same for 12, for the 0012 that it was before Excel, and for the 12.0 of pandas."""
     number = re.fullmatch(r"(\d+)(\.0)?", fold(text))
@@ -36,10 +45,11 @@ def group(samples: Sequence[Sample]) -> list[Sample]:
             index = parents[index]
         return index
 
+    reused = _reused_lesion_ids(samples)
     first: dict[str, int] = {}
     placed: dict[str, Sample] = {}
     for index, sample in enumerate(samples):
-        for tie in _ties(sample):
+        for tie in _ties(sample, reused):
             earlier, later = sorted((root(first.setdefault(tie, index)), root(index)))
             parents[later] = earlier
             if sample.split and placed.setdefault(tie, sample).split != sample.split:
@@ -87,11 +97,17 @@ def _deal(samples: Sequence[Sample], shares: dict[str, float]) -> dict[str, str]
     return splits
 
 
-def _ties(sample: Sample) -> Iterator[str]:
+def _reused_lesion_ids(samples: Sequence[Sample]) -> set[str]:
+    """Those that several patients have, as when each patient's lesions are numbered from 1."""
+    pairs = {(plain_id(s.lesion), plain_id(s.patient)) for s in samples if s.lesion and s.patient}
+    return {lesion for lesion, count in Counter(lesion for lesion, _ in pairs).items() if count > 1}
+
+
+def _ties(sample: Sample, reused: set[str]) -> Iterator[str]:
     yield f"the same picture ({sample.digest})"
     if sample.patient:
         yield f"patient {plain_id(sample.patient)}"
-    if sample.lesion:
+    if sample.lesion and not (sample.patient and plain_id(sample.lesion) in reused):
         yield f"lesion {plain_id(sample.lesion)}"
     # Augmented copies keep their original's name: ISIC_0024306_flip.jpg, mole_jpg.rf.3f2a.jpg.
     if original := re.search(r"ISIC_\d{7}|.+(?=\.rf\.)", sample.path.name, re.IGNORECASE):

@@ -3,14 +3,14 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from pathlib import Path, PureWindowsPath
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NamedTuple
 
-from dermaflow.imaging.files import PICTURE_SUFFIXES
-from dermaflow.imaging.names import fold
-from dermaflow.imaging.tables import Table, read_table
+from dermaflow.imaging.tables import Table, names_any, read_table
 from dermaflow.models.framing import Region
-from dermaflow.training.datasets.diagnoses import any_class, known_class
+from dermaflow.training.datasets.diagnoses import any_class, closer, known_class
+from dermaflow.training.datasets.matching import Catalogue, the_one
 from dermaflow.training.datasets.splits import plain_id
 
 Facts = dict[str, str]
@@ -27,6 +27,7 @@ _FACTS = {
     "skin_tone": ("skin_tone", "skin_tone_class", "fitzpatrick_skin_type"),
 }
 _BOX, _SIZE = ("box_x0", "box_y0", "box_x1", "box_y1"), ("width", "height")
+_ISIC_2017 = {"image_id", "melanoma", "seborrheic_keratosis"}
 _BLANK = {"", "na", "n/a", "nan", "none", "null", "unknown", "-", "-1", "?"}
 
 
@@ -36,11 +37,54 @@ class PixelBox(NamedTuple):
     """The width and height of the picture that it was drawn on, if the table says."""
 
 
-def picture_key(name: str) -> str:
-    """What a table's cell and a file's name have in common when they mean the same picture."""
-    path = PureWindowsPath(fold(name))
-    stem = path.stem if path.suffix in PICTURE_SUFFIXES else path.name
-    return stem.removesuffix("_downsampled")
+@dataclass
+class Listing:
+    """All that the tables say."""
+
+    facts: dict[Path, Facts] = field(default_factory=lambda: defaultdict(dict))
+    """A "label" of "" is a picture with no diagnosis."""
+    boxes: dict[Path, list[PixelBox]] = field(default_factory=lambda: defaultdict(list))
+    listed: set[Path] = field(default_factory=set)
+    """The pictures of the rows that have a label, with their copies."""
+    missing: list[str] = field(default_factory=list)
+    """The names in such rows that no picture has."""
+    unknown: dict[Path, str] = field(default_factory=dict)
+    """Diagnoses in free text that gave no class."""
+
+    @property
+    def gives_labels(self) -> bool:
+        return bool(self.listed or self.missing)
+
+    def add(self, table: Table, catalogue: Catalogue) -> None:
+        column = next(name for name in _PICTURE if name in table)
+        meant = catalogue.meant_by(table.texts(column))
+        for index, (row, label, paths) in enumerate(
+            zip(table.rows, _labels(table), meant, strict=True)
+        ):
+            if not row[column]:
+                raise table.error(index, column, "names no picture")
+            said = [(fact, value) for fact in _FACTS if (value := _first(row, _FACTS[fact]))]
+            statements = [(path, *each) for path in paths for each in said]
+            if label is not None and not paths:
+                self.missing.append(row[column])
+            elif label is not None:
+                self.listed.update(paths)
+                one = the_one(paths, f"{table.path}, line {table.lines[index]},")
+                statements.append((one, "label", label))
+                if not label and any_class(text := _first(row, _DIAGNOSIS)):
+                    self.unknown[one] = text
+            for path, fact, value in statements:
+                before = self.facts[path].get(fact, "")
+                if (agreed := _agreed(fact, before, value)) is None:
+                    raise table.error(index, column, f"has {fact} {value} here, {before} elsewhere")
+                self.facts[path][fact] = agreed
+            if box := _box(table, index):
+                for path in paths:
+                    self.boxes[path].append(box)
+
+
+def names_pictures(path: Path) -> bool:
+    return names_any(path, _PICTURE)
 
 
 def read_label_table(path: Path) -> Table:
@@ -53,52 +97,24 @@ def read_label_table(path: Path) -> Table:
     return table
 
 
-def read_facts(tables: Iterable[Table]) -> dict[str, Facts]:
-    """All that the tables say of each picture. A "label" of "" is a picture with no diagnosis."""
-    facts: dict[str, Facts] = defaultdict(dict)
-    for table in tables:
-        column = _picture_column(table)
-        for index, (row, label) in enumerate(zip(table.rows, _labels(table), strict=True)):
-            if not row[column]:
-                raise table.error(index, column, "names no picture")
-            said = {fact: value for fact in _FACTS if (value := _first(row, _FACTS[fact]))}
-            if label is not None:
-                said["label"] = label
-            known = facts[picture_key(row[column])]
-            for fact, value in said.items():
-                before = known.get(fact, "")
-                if _conflict(fact, before, value):
-                    raise table.error(index, column, f"has {fact} {value} here, {before} elsewhere")
-                if not before or (value and before in ("BENIGN", "MALIGNANT")):
-                    known[fact] = value
-    return dict(facts)
+def _box(table: Table, index: int) -> PixelBox | None:
+    row = table.rows[index]
+    if not (_first(row, _BOX) and all(name in table for name in _BOX)):
+        return None
+    x0, y0, x1, y1 = (table.cell(index, name) for name in _BOX)
+    if x1 <= x0 or y1 <= y0 or max(x1, y1) <= 1:
+        raise table.error(index, "box_x1", "is not the far corner of a box, in pixels")
+    size = [table.cell(index, name) for name in _SIZE if _first(row, [name])]
+    stated = (size[0], size[1]) if len(size) == 2 and min(size) > 0 else None
+    return PixelBox((x0, y0, x1, y1), stated)
 
 
-def read_boxes(tables: Iterable[Table]) -> dict[str, list[PixelBox]]:
-    """Each picture's boxes, one a row."""
-    boxes = defaultdict(list)
-    for table in (table for table in tables if all(name in table for name in _BOX)):
-        for index, row in enumerate(table.rows):
-            if _first(row, _BOX):
-                x0, y0, x1, y1 = (table.cell(index, name) for name in _BOX)
-                if x1 <= x0 or y1 <= y0 or max(x1, y1) <= 1:
-                    raise table.error(index, "box_x1", "is not the far corner of a box, in pixels")
-                size = [table.cell(index, name) for name in _SIZE if _first(row, [name])]
-                stated = (size[0], size[1]) if len(size) == 2 and min(size) > 0 else None
-                boxes[picture_key(row[_picture_column(table)])].append(
-                    PixelBox((x0, y0, x1, y1), stated)
-                )
-    return dict(boxes)
-
-
-def _picture_column(table: Table) -> str:
-    return next(name for name in _PICTURE if name in table)
-
-
-def _conflict(fact: str, before: str, now: str) -> bool:
-    if fact in ("collection", "skin_tone") or {before, now} & {"", "BENIGN", "MALIGNANT"}:
-        return False
-    return plain_id(before) != plain_id(now)
+def _agreed(fact: str, before: str, now: str) -> str | None:
+    if fact == "label":
+        return closer(before, now)
+    if not before or fact in ("collection", "skin_tone") or plain_id(before) == plain_id(now):
+        return before or now
+    return None
 
 
 def _first(row: dict[str, str], columns: Iterable[str]) -> str:
@@ -121,12 +137,14 @@ def _labels(table: Table) -> list[str | None]:
 
 def _one_hot(table: Table) -> list[str | None]:
     marks = {name: table.numbers(name, empty=0) for name in table.columns if known_class(name)}
+    # ISIC 2017 has three classes, and no column for its nevi.
+    neither = "NV" if set(table.columns) == _ISIC_2017 else ""
     labels: list[str | None] = []
     for index in range(len(table)):
         ticked = [name for name, values in marks.items() if values[index]]
         if ticked and (len(ticked) > 1 or marks[ticked[0]][index] != 1):
             raise table.error(index, ticked[-1], "breaks the rule of one 1 in a row, the rest 0")
-        labels.append(known_class(ticked[0]) if ticked else "")
+        labels.append(known_class(ticked[0]) if ticked else neither)
     return labels
 
 
