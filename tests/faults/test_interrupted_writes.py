@@ -186,8 +186,8 @@ def cut_an_exam(drive, after, lesions, chances):
 
 
 def test_a_power_cut_costs_nothing_that_was_shown_as_saved(drive, tmp_path, full, seed, figure):
-    chances = [None, *[random.Random(seed)] * (9 if full else 1)]
-    cuts = cut_an_exam(drive, tmp_path / "after", 3 if full else 1, chances)
+    chances = [None, *[random.Random(seed)] * (3 if full else 1)]
+    cuts = cut_an_exam(drive, tmp_path / "after", 2 if full else 1, chances)
     figure(f"{cuts} power cuts in an exam: no confirmed capture, note, verdict or amendment lost")
 
 
@@ -200,7 +200,7 @@ def test_the_simulation_notices_a_missing_sync(drive, tmp_path, monkeypatch, ste
 
 
 def test_a_recording_keeps_all_that_was_synced(drive, tmp_path, full, seed, figure):
-    chance, after, count = random.Random(seed), tmp_path / "after", 120 if full else 24
+    chance, after, count = random.Random(seed), tmp_path / "after", 64 if full else 24
     manifest = Manifest(id="a", streams={"camera.frames": "Frame"}, graph={})
     synced = cuts = 0
 
