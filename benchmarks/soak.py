@@ -4,7 +4,8 @@ python benchmarks/soak.py [--minutes 60] [--samples FILE.csv] [options for `derm
 
 An operator takes a capture every 30 s, and starts another exam every 5 minutes. The first two
 minutes are a warm-up. The exit status is 1 if a node restarts, an alarm is raised, or memory or
-descriptors have grown. Latency is printed beside the cores that other programs took meanwhile.
+descriptors have grown; and if latency has, or a rate has fallen, unless other programs took more of
+the cores meanwhile. As by default, only captures are recorded: add `--record FILE` for every frame.
 """
 
 import argparse
@@ -31,6 +32,7 @@ from dermaflow.clinic.store import ExamStore
 SAMPLE_S, CAPTURE_EVERY, EXAM_EVERY = 10, 3, 30
 WARM_UP_S = 120
 MOST_GROWTH = {"graph MB": 1.05, "shared MB": 1.5, "descriptors": 1.1, "threads": 1.1}
+MOST_SLOWING = 1.3
 WATCH_PAGE = """() => {
   const picture = document.querySelector("#white .picture");
   let last, ages = [];
@@ -174,12 +176,17 @@ def report(samples, log, store):
     warm = [sample for sample in samples if sample["second"] > WARM_UP_S] or samples
     parts = np.array_split(warm, min(6, len(warm)))
     print(f"{'up to minute':<20}", *(f"{part[-1]['second'] / 60:8.0f}" for part in parts))
-    faults = []
+    change = {}
     for name in list(samples[0])[1:]:
         medians = [np.nanmedian([sample[name] for sample in part]) for part in parts]
         print(f"{name:<20}", *(f"{value:8.{2 if 'cores' in name else 1}f}" for value in medians))
-        if medians[-1] > medians[0] * MOST_GROWTH.get(name, np.inf):
-            faults.append(f"{name} grew")
+        change[name] = medians[0], medians[-1]
+    faults = [f"{n} grew" for n, most in MOST_GROWTH.items() if change[n][1] > change[n][0] * most]
+    crowded = change["other cores"][1] > change["other cores"][0] + 0.1
+    for name, (first, last) in change.items():
+        slower = last > first * MOST_SLOWING if " ms" in name else last < first / MOST_SLOWING
+        if name.endswith(("/s", "median", "95th")) and (not last > 0 or (slower and not crowded)):
+            faults.append(f"{name} went from {first:.1f} to {last:.1f}")
     said = [json.loads(line) for line in log.splitlines()]
     [nodes] = [line["nodes"] for line in said if "nodes" in line]
     records = [store.record(exam) for exam in store.ids()]

@@ -113,6 +113,13 @@ def add_capture(
     return _with_captures(exam, site, (*old, new)), origin
 
 
+def with_void_capture(before: Exam, after: Exam) -> Exam:
+    """`before`, with the capture that `after` adds as discarded, so that its number is used up."""
+    new = max(after.captures, key=lambda capture: capture.number)
+    site = _site(before, before.current or 0)
+    return _with_site(before, site, captures=(*site.captures, _with(new, discarded=True)))
+
+
 def amend(exam: Exam, amendment: Amendment, now_ns: int) -> Exam:
     signed: dict[str, Any] = {"by": amendment.by, "time_ns": now_ns}
     match amendment:

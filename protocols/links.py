@@ -116,6 +116,11 @@ class Outlet:
         queued = (*self._in_flight, *self._waiting)
         return sum(parcel.essential or self._delivery != "latest" for parcel in queued)
 
+    def is_past(self, seq: int) -> bool:
+        """Whether every message up to that number has been acknowledged or dropped."""
+        queue = self._in_flight or self._waiting
+        return not queue or queue[0].seq > seq
+
     def offer(self, parcel: Parcel) -> None:
         """Sends, queues or drops the parcel. It never waits."""
         if parcel.seq > self.tally.sent:

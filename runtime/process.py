@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NoReturn
 
+from pydantic import ValidationError
 from threadpoolctl import threadpool_limits
 
 from dermaflow.protocols.messages import Event
@@ -38,6 +39,7 @@ def _main(plan: Plan, rehearsal: bool) -> NoReturn:
         threadpool_limits(plan.threads)  # For what is loaded already.
     topology = plan.topology
     board = Board(topology.folder, len(topology.nodes), len(topology.links))
+    vitals = board.vitals[topology.nodes.index(plan.name)]
     plan = replace(plan, run=replace(plan.run, shift_ns=board.clock_shift_ns))
     journal = Journal(topology.folder / "journal")
     logging.basicConfig(
@@ -67,17 +69,24 @@ def _main(plan: Plan, rehearsal: bool) -> NoReturn:
         )
         status = BAD_SETTING
     except (OSError, ValueError, SystemExit) as error:
-        logging.error("%s", error)
+        logging.error("%s", _discreet(error) if vitals.ready and not rehearsal else error)
     except Exception:
         logging.exception("crashed")
     finally:
         with suppress(OSError):
             sys.stdout.flush()
         if not rehearsal:
-            board.vitals[topology.nodes.index(plan.name)].pid = 0
+            vitals.pid = 0
         orphanage.wait_if_orphaned()
         # A thread that is stuck in a driver must not keep the process alive.
         os._exit(status)
+
+
+def _discreet(error: BaseException) -> str:
+    """Once a node is at work, a file's name or a refused value may be a patient's."""
+    if isinstance(error, ValidationError):
+        return f"an invalid {error.title}"
+    return error.strerror if isinstance(error, OSError) and error.strerror else str(error)
 
 
 def _rehearse(plan: Plan) -> None:

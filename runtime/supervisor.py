@@ -1,5 +1,6 @@
 """Keeps one process alive for each node, until the streams have ended."""
 
+import math
 import signal
 import time
 from collections.abc import Callable, Iterator
@@ -30,6 +31,7 @@ FIRST_BACK_OFF_S = 0.1
 MOST_FAILURES = 5
 """Restarts in a row, each after twice the wait of the last, before a node is given up on."""
 DRAIN_TIMEOUT_S = 20.0
+"""At shutdown: the longest wait without the backlog of messages getting any shorter."""
 CLOCK_STEP_S = 2.0
 
 
@@ -56,7 +58,7 @@ class Supervisor:
         self.interruptions = 0
         self.flowing_s = 0.0
         """How long ago every node had started."""
-        self._draining_s = 0.0
+        self._draining_s, self._least_backlog = 0.0, math.inf
         self._refused: list[Member] = []
         self.alarms: list[Event] = []
         self._next_alarm = [0.0] * len(self.links)
@@ -207,7 +209,12 @@ class Supervisor:
             tally.sender_gone |= link.sender == member.spec.name
 
     def _limit_draining(self, elapsed_s: float) -> None:
-        self._draining_s += elapsed_s if self.stopping else 0
+        if not self.stopping:
+            return
+        self._draining_s += elapsed_s
+        backlog = sum(t.sent - t.received - t.dropped for _, t in self.links)
+        if backlog < self._least_backlog:
+            self._draining_s, self._least_backlog = 0.0, backlog
         too_long = self._draining_s > (DRAIN_TIMEOUT_S if self.graph.live else SLOW_TIMEOUT_S)
         if too_long or self.interruptions > 1:
             for member in self.members:

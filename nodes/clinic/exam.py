@@ -10,6 +10,8 @@ class Memory(Record):
     exam: Exam | None = None
     carried_out: Origin | None = None
     """The last command. After a kill it may come again, and must not count twice."""
+    voided: bool = False
+    """Whether the last capture may never have left, and so stands in `exam` as discarded."""
 
 
 class ExamDesk(Node):
@@ -34,6 +36,9 @@ class ExamDesk(Node):
         self._exam, self._carried_out = memory.exam, memory.carried_out
         self._shutter = Shutter()
         self._shutter.reset(self.host.run.now_ns())
+        if memory.voided:
+            self.log.warning("a capture was cut short by a restart, and is discarded")
+            self._publish(self.origin())
 
     def on_frames(self, frame: Frame) -> None:
         if self._lesion_under_lens():
@@ -50,8 +55,12 @@ class ExamDesk(Node):
         except exams.Refusal as refusal:
             self._publish(origin, answers=command.origin, refusal=str(refusal))
             return
+        done = Memory(exam=exam, carried_out=command.origin)
+        if capture and self._exam:
+            self.remember(Memory(exam=exams.with_void_capture(self._exam, exam), voided=True))
+        else:
+            self.remember(done)
         self._exam = exam
-        self.remember(Memory(exam=exam, carried_out=command.origin))
         if self._lesion_under_lens() != before:
             self._shutter.reset(origin.time_ns)
         self._publish(origin, answers=command.origin)
@@ -61,6 +70,8 @@ class ExamDesk(Node):
             self.captured_frames.send(capture)
         elif capture:
             self.captured_scans.send(capture)
+        if capture:
+            self.remember(done)
 
     def on_failure(self, failure: Failure) -> None:
         """A frame that could not be made is simply not there to be captured."""

@@ -2,6 +2,7 @@ import resource
 import time
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -78,9 +79,8 @@ class Sender(Node):
         self.on_streams(failure)
 
     def tick(self) -> None:
-        for stream, outlets in self._outlets.items():
-            if not any(outlet.owed for outlet in outlets.values()):
-                self._outboxes[stream].clear(lambda _: True)
+        for stream, outbox in self._outboxes.items():
+            outbox.clear(partial(self._is_delivered, stream))
 
     def stop(self) -> None:
         deadline = time.monotonic() + FAREWELL_S
@@ -89,6 +89,9 @@ class Sender(Node):
             self._hear()
         if owed := sum(end.owed for end in self._links.values()):
             self.log.critical("%d messages never reached another host, and are lost", owed)
+
+    def _is_delivered(self, stream: str, seq: int) -> bool:
+        return all(outlet.is_past(seq) for outlet in self._outlets[stream].values())
 
     def _offer(self, stream: str, parcel: Parcel) -> None:
         for host, outlet in self._outlets[stream].items():

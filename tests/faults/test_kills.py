@@ -15,6 +15,7 @@ import httpx
 
 from dermaflow.clinic import read_session
 from dermaflow.clinic.store import ExamStore
+from dermaflow.protocols.exams import MOST_PER_LESION
 
 BACK_WITHIN_S = 3
 CAPTURE_EVERY = 10
@@ -76,6 +77,7 @@ class Striker:
         for kind, times in self.back_s.items():
             parts += [f"{kind.name} back in {statistics.median(times):.2f} s (median)"]
             parts += [f"{max(times):.2f} s (worst)"]
+        parts += [f"load average {os.getloadavg()[0]:.0f}"]
         return f"{self.struck.total()} strikes on {len(self.struck)} nodes: {', '.join(parts)}"
 
     def _follow(self, name, strike):
@@ -175,23 +177,27 @@ def test_strikes_tear_no_frame_leak_nothing_and_lose_nothing_uncounted(
 
 
 class Operator:
-    """Takes a capture each second through the console, and tries again whatever is refused."""
+    """Asks the console for a capture each second."""
 
     def __init__(self, program, client):
         found = program.until(lambda: re.search(r"(http\S+)/\?token=([\w-]+)", program.output))
-        self.client, self.next_at, self.acknowledged = client, 0, 0
+        self.client, self.next_at, self.tries = client, 0, Counter()
         client.base_url, client.headers = f"{found[1]}/api", {"Authorization": f"Bearer {found[2]}"}
 
     def command(self, kind, **fields):
-        self.client.post(f"commands/{kind}", json=fields, timeout=30).raise_for_status()
+        assert self.succeeds(kind, **fields)
 
-    def capture(self, exam, lesions):
-        if time.monotonic() > self.next_at:
-            self.next_at, turn = time.monotonic() + 1, self.acknowledged
-            fields = {"exam": exam, "lesion": lesions, "of": ["dermoscopy", "ultrasound"][turn % 2]}
+    def succeeds(self, kind, timeout_s=30, **fields):
+        return self.client.post(f"commands/{kind}", json=fields, timeout=timeout_s).is_success
+
+    def capture(self, exam, lesion):
+        """It does not wait for the answer, since nodes are to be struck meanwhile."""
+        if time.monotonic() > self.next_at and self.tries[lesion] < MOST_PER_LESION - 1:
+            self.next_at = time.monotonic() + 1
+            self.tries[lesion] += 1
+            modality = ["dermoscopy", "ultrasound"][self.tries[lesion] % 2]
             with suppress(httpx.TransportError):
-                answer = self.client.post("commands/TakeCapture", json=fields, timeout=0.05)
-                self.acknowledged += answer.is_success
+                self.succeeds("TakeCapture", 0.05, exam=exam, lesion=lesion, of=modality)
 
 
 def test_strikes_on_the_default_graph_cost_no_capture(
@@ -214,17 +220,22 @@ def test_strikes_on_the_default_graph_cost_no_capture(
             operator.command("AddLesion", exam=exam, body_site="Back")
             striker.between = lambda lesion=lesion: operator.capture(exam, lesion)
             striker.strike(50 if full else nodes, mean_gap_s=0.3, most_down=2 if full else 4)
-        program.until(lambda: striker.wait(0) or operator.acknowledged)
+        program.until(lambda: operator.succeeds("TakeCapture", exam=exam, lesion=lesion))
         operator.command("EndExam", exam=exam)
     program.until(lambda: store.record(exam).settled)
     closing(program, striker)
 
     record = store.record(exam)
-    assert len(record.saved) == len(record.exam.captures) >= operator.acknowledged
+    kept = {capture.number for capture in record.exam.captures if not capture.discarded}
+    void = len(record.exam.captures) - len(kept)
+    assert kept <= set(record.saved)
+    assert void <= striker.struck["exam"]
     stored = read_session(store.session_path(exam), ["exam.frames", "exam.scans"])
     assert {message.origin.subject.capture for _, message in stored} == set(record.saved)
     errors = [line["reason"] for line in lines("results.jsonl") if line["status"] == "error"]
     assert all(reason.startswith("skipped:") for reason in errors)
     figure(striker.report())
-    figure(f"all {len(record.saved)} captures saved and in a verdict; {len(errors)} frames skipped")
+    figure(
+        f"{len(kept)} captures saved and in a verdict, {void} void; {len(errors)} frames skipped"
+    )
     assert not full or max(map(max, striker.back_s.values())) < BACK_WITHIN_S

@@ -73,8 +73,8 @@ def test_nodes_that_keep_failing_are_given_up_on_and_a_slow_one_is_not(run, log)
 
 def test_a_reader_killed_again_and_again_gets_all_that_was_sent(run, log):
     program = run(
-        camera={"type": "Counter", "count": ENDLESS, "fps": 2000, "side": 8},
-        end=reading("camera.frames"),
+        camera={"type": "Counter", "count": ENDLESS, "fps": 150, "side": 8},
+        end=reading("camera.frames", delay_s=0.002),
     )
     for life in range(1, 9):
         program.until(lambda life=life: len(log("end", "pid")) == life)
@@ -112,6 +112,17 @@ def test_kills_while_a_graph_drains_neither_hang_it_nor_cost_a_capture(
             came = {(line["life"], line.get("seq", line.get("failed"))) for line in log}
             captures.append({(life, seq) for life, seq in came if seq % 3 == 0})
         assert captures[0] == captures[1] == captures[2]
+
+
+def test_a_backlog_may_take_as_long_to_drain_as_it_needs(run, log, full):
+    if not full:
+        pytest.skip("takes 25 s")
+    program = run(
+        camera={"type": "Counter", "count": 50}, end=reading("camera.frames", delay_s=0.5)
+    )
+    program.until(lambda: len(log("end", "seq")) > 1)
+    assert program.interrupt() == 0
+    assert log("end", "seq") == list(range(50))
 
 
 def test_captures_outlive_their_sender(run, log):

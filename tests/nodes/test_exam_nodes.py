@@ -352,3 +352,24 @@ def test_a_deleted_exam_leaves_only_who_deleted_it(kept):
     assert json.loads(left.read_text())["by"] == "Test Reviewer"
     assert kept.store.ids() == []
     assert kept.amend(e.DeleteExam) == "There is no such exam."
+
+
+def test_a_retake_that_dies_with_the_exam_node_is_void_and_the_old_capture_stands(tmp_path):
+    class Doomed(Desk):
+        def send(self, port, message):
+            if port == "frames" and message.origin.subject.capture == 2:
+                raise SystemExit
+            super().send(port, message)
+
+    run = Run(tmp_path, folder=tmp_path)
+    with pytest.raises(SystemExit), Doomed(run) as desk:
+        desk.order(e.StartExam, operator="Test Operator", patient=PATIENT)
+        desk.order(e.AddLesion, body_site="Back")
+        for replaces in None, 1:
+            desk.feed("frames", desk.frame())
+            desk.order(e.TakeCapture, replaces=replaces)
+    with Desk(run) as desk:
+        assert [(c.number, c.discarded) for c in desk.exam.captures] == [(1, False), (2, True)]
+        desk.feed("frames", desk.frame())
+        desk.order(e.TakeCapture)
+        assert [capture.number for capture in desk.exam.lesions[0].kept] == [1, 3]
