@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from dermaflow.models.card import BENIGN, MALIGNANT, OTHER, Card, TierName
-from dermaflow.models.framing import Region, extent
+from dermaflow.models.framing import Region
 from dermaflow.models.reading import Reading, conclude
 from dermaflow.training import metrics
 from dermaflow.training.metrics import Values, mean
@@ -21,15 +21,13 @@ PIXEL_RATES = ("sensitivity", "specificity", "accuracy")
 
 @dataclass(frozen=True)
 class Boxes:
-    """The boxes found in one picture that has true ones."""
+    """The boxes found in one picture that has true ones: judged for any class, then for each."""
 
-    confidence: Values
-    """Of each box being a lesion."""
-    probabilities: Values
-    """Boxes x classes."""
+    scores: Values
+    """(1 + classes) x boxes."""
     hits: Values
-    """Boxes x `OVERLAPS`."""
-    wanted: int
+    """(1 + classes) x boxes x `OVERLAPS`."""
+    wanted: list[int]
 
 
 class Outcomes:
@@ -101,26 +99,17 @@ class Outcomes:
 
     def box_scores(self, rows: Values) -> dict[str, float]:
         """Average precision for finding a lesion, and its mean over classes for naming it too."""
-        pairs = [(self.truth[row], boxes) for row in rows if (boxes := self.boxes[row])]
-        labels = np.array([label for label, _ in pairs], str)
-        wanted = np.array([boxes.wanted for _, boxes in pairs], int)
-        owners = np.repeat(labels, np.array([len(boxes.hits) for _, boxes in pairs], int))
-        hits = np.concatenate([np.empty((0, len(OVERLAPS)), bool), *(b.hits for _, b in pairs)])
-        confidence = np.concatenate([[], *(boxes.confidence for _, boxes in pairs)])
-        shares = np.concatenate([self.probabilities[:0], *(b.probabilities for _, b in pairs)])
+        pictures = [boxes for row in rows if (boxes := self.boxes[row])]
+        if not pictures:
+            return dict.fromkeys(["box_ap50", "box_map50", "box_ap50_95", "box_map50_95"], np.nan)
+        ranks = np.concatenate([boxes.scores for boxes in pictures], axis=1)
+        hits = np.concatenate([boxes.hits for boxes in pictures], axis=1)
+        wanted = np.sum([boxes.wanted for boxes in pictures], axis=0)
         scores = {}
-        for suffix, columns in (("50", hits[:, :1]), ("50_95", hits)):
-            per_class = [
-                metrics.average_precision(
-                    confidence * shares[:, index],
-                    columns & (owners == name)[:, None],
-                    wanted[labels == name].sum(),
-                )
-                for index, name in enumerate(self.classes)
-                if name in labels
-            ]
-            scores[f"box_ap{suffix}"] = metrics.average_precision(confidence, columns, wanted.sum())
-            scores[f"box_map{suffix}"] = mean(np.array(per_class))
+        for suffix, columns in (("50", hits[..., :1]), ("50_95", hits)):
+            any_class, *per_class = map(metrics.average_precision, ranks, columns, wanted)
+            scores[f"box_ap{suffix}"] = any_class
+            scores[f"box_map{suffix}"] = _known_mean(np.array(per_class))
         return scores
 
     def _trio_accuracy(self, rows: Values) -> float:
@@ -140,26 +129,31 @@ class Outcomes:
         found = [(o, lesion) for lesion in reading.lesions if (o := lesion.sighting.outline)]
         found.sort(key=lambda pair: -pair[0].confidence)
         width, height = seen.width, seen.height
-        truth: list[Region] = [
-            (x0 * width, y0 * height, x1 * width, y1 * height)
-            for x0, y0, x1, y1 in seen.sample.boxes
-        ]
         rates, mask = [np.nan] * 4, seen.sample.mask(width, height)
-        if mask is not None:
-            truth = truth or [extent(mask)]
         if mask is not None and self._outlines:
             drawn = np.zeros_like(mask)
             cv2.fillPoly(drawn, [np.array(outline.points) for outline, _ in found], (1,))
             rates = [metrics.dice(drawn, mask > 127), *metrics.pixel_rates(drawn, mask > 127)]
-        if not truth:
+        if not (marks := seen.sample.marks(mask)):
             return rates, None
+        truths: list[list[Region]] = [
+            [
+                (x0 * width, y0 * height, x1 * width, y1 * height)
+                for label, (x0, y0, x1, y1), _ in marks
+                if name in (None, label)
+            ]
+            for name in (None, *self.classes)
+        ]
         boxes = [outline.box for outline, _ in found]
-        shares = [list(lesion.probabilities.values()) for _, lesion in found]
+        scores = [
+            np.multiply(outline.confidence, [1, *lesion.probabilities.values()])
+            for outline, lesion in found
+        ]
+        hits = [[metrics.match(boxes, truth, least) for least in OVERLAPS] for truth in truths]
         return rates, Boxes(
-            np.array([outline.confidence for outline, _ in found]),
-            np.reshape(shares, (-1, len(self.classes))),
-            np.array([metrics.match(boxes, truth, least) for least in OVERLAPS], bool).T,
-            len(truth),
+            np.reshape(scores, (-1, len(truths))).T,
+            np.array(hits, bool).swapaxes(1, 2),
+            [len(truth) for truth in truths],
         )
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -12,12 +13,20 @@ import xxhash
 
 from dermaflow.imaging.pictures import load_picture
 from dermaflow.models.card import OTHER
-from dermaflow.models.framing import Picture, Region, resize
+from dermaflow.models.framing import Picture, Region, extent, resize
 
 Polygon = tuple[tuple[float, float], ...]
 
 WORKING_SIDE = 640
 """Training keeps pictures in memory at no more than this many pixels a side."""
+
+
+class Mark(NamedTuple):
+    """One annotated lesion, in fractions of the picture's width and height."""
+
+    label: str
+    box: Region
+    polygons: tuple[Polygon, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -34,6 +43,8 @@ class Sample:
     """Outlines, in fractions of the picture's width and height."""
     boxes: tuple[Region, ...] = ()
     """In fractions of the picture's width and height."""
+    others: tuple[Mark, ...] = ()
+    """Annotated lesions of other classes than the picture's own."""
     digest: str = ""
     """Of the file's content."""
     group: str = ""
@@ -48,6 +59,14 @@ class Sample:
         """A hash of its ISIC id, which is the same at any size and in any download."""
         found = re.search(r"ISIC_\d{7}", self.path.name.upper())
         return xxhash.xxh3_64_hexdigest(found[0].encode()) if found else None
+
+    def marks(self, mask: Picture | None) -> list[Mark]:
+        """Every lesion's class and box. Where no box is given, it is that of the sample's mask."""
+        boxes = self.boxes
+        if not boxes and mask is not None and mask.any():
+            (x0, y0, x1, y1), (height, width) = extent(mask), mask.shape
+            boxes = ((x0 / width, y0 / height, x1 / width, y1 / height),)
+        return [*(Mark(self.label, box) for box in boxes), *self.others]
 
     def mask(self, width: int, height: int) -> Picture | None:
         """255 inside the lesion and 0 outside, or None where nobody outlined it."""

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from dermaflow.models.boxes import canvas_for, padded, scaled
-from dermaflow.models.framing import Picture, crop, extent
+from dermaflow.models.framing import Picture, crop
 from dermaflow.training import augment
 from dermaflow.training.detectors.recipes import DetectorRecipe
 from dermaflow.training.samples import Sample, working_copy
@@ -46,17 +46,15 @@ class Detecting(Task):
         """The targets have a row for each box: its picture's number, its class, its corners."""
         served = self.recipe.served("any", "")
         views = [self._view(sample, rng) for sample in samples]
-        smalls = [self.render(scaled(picture, served)) for picture, _ in views]
+        smalls = [self.render(scaled(picture, served)) for picture, *_ in views]
         height, width = np.max([small.shape[:2] for small in smalls], 0).tolist()
         pictures, targets = [], []
-        for number, (sample, small, (_, boxes)) in enumerate(
-            zip(samples, smalls, views, strict=True)
-        ):
+        for number, (small, (_, boxes, labels)) in enumerate(zip(smalls, views, strict=True)):
             small, boxes = _flipped(small, boxes, rng)
             canvas, left, top = padded(small, *canvas_for(width, height, served))
             pictures.append(canvas)
             corners = boxes * np.tile(small.shape[1::-1], 2) + (left, top, left, top)
-            targets += [(number, self.pool.classes.index(sample.label), *box) for box in corners]
+            targets += [(number, label, *box) for label, box in zip(labels, corners, strict=True)]
         rows = np.array(targets, np.float32).reshape(-1, 6)
         return torch.from_numpy(np.stack(pictures)), torch.from_numpy(rows)
 
@@ -64,17 +62,17 @@ class Detecting(Task):
         loss: Tensor = self._network.loss(output, targets)
         return loss
 
-    def _view(self, sample: Sample, rng: Generator) -> tuple[Picture, Corners]:
+    def _view(self, sample: Sample, rng: Generator) -> tuple[Picture, Corners, list[int]]:
         picture, mask = working_copy(sample)
         height, width = picture.shape[:2]
-        boxes = np.array(sample.boxes).reshape(-1, 4)
-        if not sample.boxes and mask is not None and mask.any():
-            boxes = np.array([extent(mask)]) / np.tile([width, height], 2)
+        marks = [mark for mark in sample.marks(mask) if mark.label in self.pool.classes]
+        labels = [self.pool.classes.index(mark.label) for mark in marks]
+        boxes = np.array([mark.box for mark in marks]).reshape(-1, 4)
         if self.recipe.as_published:
-            return picture, boxes
+            return picture, boxes, labels
         served = self.recipe.served("any", "")
         if rng.random() < 0.04:
-            return self.pool.skin(scaled(picture, served).shape[1::-1], rng), boxes[:0]
+            return self.pool.skin(scaled(picture, served).shape[1::-1], rng), boxes[:0], []
         zoom = min(1, rng.uniform(0.75, 1.1))
         corner = np.tile(rng.uniform(0, 1 - zoom, 2), 2)
         moved = (boxes - corner) / zoom
@@ -83,7 +81,7 @@ class Detecting(Task):
             region = (corner + np.array([0, 0, zoom, zoom])) * np.tile([width, height], 2)
             picture, boxes = crop(picture, tuple(region)), moved.clip(0, 1)
         picture = scaled(picture, served)
-        return augment.recolour(picture, rng) if rng.random() < 0.3 else picture, boxes
+        return augment.recolour(picture, rng) if rng.random() < 0.3 else picture, boxes, labels
 
 
 def _flipped(picture: Picture, boxes: Corners, rng: Generator) -> tuple[Picture, Corners]:

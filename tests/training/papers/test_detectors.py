@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -12,6 +14,7 @@ from dermaflow.training.detectors.recipes import DETECTORS
 from dermaflow.training.detectors.task import Detecting
 from dermaflow.training.examples import Pool
 from dermaflow.training.runs import Plan
+from dermaflow.training.samples import Mark
 from dermaflow.training.survey import renderer, rendering
 
 
@@ -35,6 +38,14 @@ def test_boxes_move_with_their_pictures(plan, lesions):
         if not (blue == 114).all(1).any():  # Grey padding would pass for lesion.
             assert box == pytest.approx(drawn, abs=2.5)
         assert task.pool.classes[int(label)] == "SK"
+
+
+def test_each_lesion_of_a_mixed_picture_keeps_its_class(lesions):
+    task = task_for(Plan("ssd", preset="paper", side=64), lesions)
+    others = Mark("SK", (0.1, 0.1, 0.3, 0.3)), Mark("RULER", (0.8, 0.8, 1, 1))
+    mixed = replace(task.pool.samples[0], others=others)
+    _, targets = task.batch([mixed], np.random.default_rng(0))
+    assert [task.pool.classes[int(label)] for label in targets[:, 1]] == [mixed.label, "SK"]
 
 
 @pytest.mark.parametrize("name", DETECTORS)

@@ -29,7 +29,10 @@ def checkpoint(path, architecture, names):
             layer.weight.data /= 2
     head = model.model[-1]
     for branch in (*head.cv3, *getattr(head, "one2one_cv3", ())):
-        branch[-1].bias.data[:] = -1.3
+        branch[-1].bias.data[:] = -0.7
+    # Small boxes: the library's first ones would all be clipped to the whole picture.
+    for branch in (*head.cv2, *getattr(head, "one2one_cv2", ())):
+        branch[-1].bias.data.view(4, -1)[:, 1] += 7
     with torch.no_grad():
         model(torch.nn.functional.interpolate(torch.rand(8, 3, 3, 3), (SIDE, SIDE)))
     torch.save({"model": model.eval(), "train_args": {"imgsz": SIDE}}, path)
@@ -95,7 +98,7 @@ def test_an_imported_model_runs_in_the_default_graph(dermaflow, lesions, tmp_pat
     assert "never advises against referral" in done.stdout, done.stderr
     assert Card.read(tmp_path / "mine").classes == ("MEL", "OTHER")
     picture, settings = (
-        lesions / "mel/mel0.png",
+        lesions / "bcc/bcc0.png",
         ["detector.model=mine", "save.inputs.frames=camera.frames"],
     )
     done = dermaflow("analyze", picture, "--out", "out", *(f"--set={each}" for each in settings))
