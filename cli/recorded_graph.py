@@ -9,6 +9,7 @@ from typing import Any, get_args
 
 from pydantic import JsonValue
 
+from dermaflow.models.card import Card, ShippedName, model_folder
 from dermaflow.protocols.session import Session
 from dermaflow.runtime.catalog import find_type, is_built_in
 from dermaflow.runtime.draft import Draft, Entry, NodeDraft
@@ -45,8 +46,8 @@ def vet_files(draft: Draft, session: Session, scratch: Path) -> Iterator[str]:
     fingerprint that was recorded, and nothing is told of one that has not.
     """
     for name, node in draft.nodes.items():
-        events = (each for each in session.events if (each.node, each.kind) == (name, "facts"))
-        facts = next((event.facts for event in events), {})
+        facts = session.facts.get(name, {})
+        ever = [each.facts for each in session.events if (each.node, each.kind) == (name, "facts")]
         recorded = {k: e.value for k, e in node.settings.items() if e.where == _where(session)}
         if isinstance(threads := recorded.get("threads"), int):
             node.put("threads", Entry(min(threads, os.cpu_count() or 1), _where(session)))
@@ -59,7 +60,7 @@ def vet_files(draft: Draft, session: Session, scratch: Path) -> Iterator[str]:
             elif key == "renderings":
                 del node.settings[key]
                 yield f"The view's own renderings are left out: --set {name}.{key}=[...] adds them."
-            elif not _has_fingerprint(node, key, value, facts):
+            elif not any(_has_fingerprint(node, key, value, each) for each in ever):
                 raise ValueError(
                     f"{session.path} was recorded with {name}.{key}={value!r}, which is not here "
                     "as it was then. No other file is used on a session's word: name one with "
@@ -84,17 +85,16 @@ def _names_a_file(node: NodeDraft, key: str, value: object) -> bool:
 
         return is_file(str(value))
     field = find_type(_type_of(node)).Config.model_fields.get(key)
-    return field is not None and has_path(field.annotation)
+    is_shipped = key == "model" and value in get_args(ShippedName)
+    return field is not None and has_path(field.annotation) and not is_shipped
 
 
 def _has_fingerprint(node: NodeDraft, key: str, value: object, facts: Facts) -> bool:
     with suppress(OSError, ValueError, RuntimeError):
         path = Path(str(value)).expanduser()
         match _type_of(node), key:
-            case "dermoscopy.detector", "model" if "model" in facts:
-                from dermaflow.models.card import Card
-
-                card = Card.read(path)
+            case "dermoscopy.detector" | "dermoscopy.melanoma", "model" if "model" in facts:
+                card = Card.read(model_folder(path))
                 return facts["model"] in [card.name(tier) for tier in card.tiers]
             case "ultrasound.sonogram", "model" if "model" in facts:
                 from dermaflow.models.ultrasound_card import UltrasoundCard

@@ -1,5 +1,6 @@
 """What a session is still owed while its disk is full or failing."""
 
+import logging
 import shutil
 from collections import Counter, deque
 from collections.abc import Callable, Iterable
@@ -11,12 +12,11 @@ from pydantic import TypeAdapter
 
 from dermaflow.protocols import Failure, Message, wire
 from dermaflow.protocols.messages import Event
+from dermaflow.protocols.pool import has_room
 from dermaflow.protocols.session import Session, SessionWriter
 from dermaflow.protocols.session.disk import replace_whole
 from dermaflow.protocols.session.layout import Manifest
 
-SPARE_BYTES = 16 << 20
-"""What copies leave of the run's folder, which the whole graph lives on."""
 MISSED = "missed.json"
 _COUNTS = TypeAdapter(dict[str, int])
 
@@ -79,9 +79,16 @@ class Backlog:
                 self._held.appendleft(held)
                 with suppress(OSError):
                     self._copy_messages()
+                if self._folder and not self._held[-1].copy:
+                    logging.getLogger(__name__).critical(
+                        "shared memory is full too: a restart would lose what waits for the disk"
+                    )
+                self._copy_counts()
                 raise
             if held.copy:
                 held.copy.unlink()
+            else:
+                self._copy_counts()
 
     def write_events(self, note: Callable[[Event], None]) -> None:
         try:
@@ -92,8 +99,7 @@ class Backlog:
                 note(self._events[0])
                 self._events.popleft()
         finally:
-            with suppress(OSError):
-                self._copy_counts()
+            self._copy_counts()
 
     def give_up(self) -> list[Event]:
         """The gaps that account for all that is left."""
@@ -114,7 +120,7 @@ class Backlog:
         self._folder.mkdir(parents=True, exist_ok=True)
         for held in (held for held in self._held if not held.copy):
             size = sum(array.nbytes for array in wire.split(held.message)[1])
-            if shutil.disk_usage(self._folder).free < size + SPARE_BYTES:
+            if not has_room(self._folder, size):
                 return
             self._copies += 1
             copy = self._folder / f"{self._copies:09d}.h5"
@@ -124,8 +130,13 @@ class Backlog:
             held.copy = copy
 
     def _copy_counts(self) -> None:
-        if self._folder and self._missed:
-            self._folder.mkdir(parents=True, exist_ok=True)
-            replace_whole(self._folder / MISSED, _COUNTS.dump_json(self._missed).decode())
-        elif self._folder:
-            (self._folder / MISSED).unlink(missing_ok=True)
+        """What a successor must count as dropped, which includes each message without a copy."""
+        if not self._folder:
+            return
+        counts = self._missed + Counter(held.stream for held in self._held if not held.copy)
+        with suppress(OSError):
+            if counts:
+                self._folder.mkdir(parents=True, exist_ok=True)
+                replace_whole(self._folder / MISSED, _COUNTS.dump_json(counts).decode())
+            else:
+                (self._folder / MISSED).unlink(missing_ok=True)

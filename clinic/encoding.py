@@ -2,10 +2,12 @@
 
 import logging
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import xxhash
+from numpy.typing import NDArray
 
 from dermaflow.protocols import Frame, Message
 from dermaflow.protocols.dermoscopy import EncodedFrame
@@ -19,7 +21,7 @@ def as_delivered(message: Message) -> Message:
         encoded=message.encoded,
         mm_per_pixel=message.mm_per_pixel,
         quality=message.quality,
-        pixels_digest=_digest(message),
+        pixels_digest=_digest(message.pixels),
     )
 
 
@@ -27,20 +29,13 @@ def as_sent(message: Message) -> Message:
     """Undoes `as_delivered`."""
     if not isinstance(message, EncodedFrame):
         return message
-    from dermaflow.imaging.pictures import decode_picture
-
-    frame = Frame(
+    return Frame(
         origin=message.origin,
-        pixels=decode_picture(message.encoded),
+        pixels=_as_seen(message),
         encoded=message.encoded,
         mm_per_pixel=message.mm_per_pixel,
         quality=message.quality,
     )
-    if _digest(frame) != message.pixels_digest:
-        logging.getLogger(__name__).critical(
-            "this decoder gives other pixels than those recorded: the replay is not exact"
-        )
-    return frame
 
 
 def read_session(
@@ -56,5 +51,20 @@ def read_session(
             logging.getLogger(__name__).warning("part of the session was missing or damaged")
 
 
-def _digest(frame: Frame) -> str:
-    return xxhash.xxh3_64_hexdigest(np.ascontiguousarray(frame.pixels).data)
+def _as_seen(frame: EncodedFrame) -> NDArray[np.uint8]:
+    """The pixels that the graph saw, by whichever decoding it had."""
+    from dermaflow.imaging.pictures import decode_picture
+
+    for naive in False, True:
+        with suppress(ValueError):
+            if _digest(pixels := decode_picture(frame.encoded, naive=naive)) == frame.pixels_digest:
+                return pixels
+    pixels = decode_picture(frame.encoded)
+    logging.getLogger(__name__).critical(
+        "this decoder gives other pixels than those recorded: the replay is not exact"
+    )
+    return pixels
+
+
+def _digest(pixels: NDArray[np.uint8]) -> str:
+    return xxhash.xxh3_64_hexdigest(np.ascontiguousarray(pixels).data)

@@ -126,8 +126,8 @@ class Footage:
 
     def _calibration(self) -> str | None:
         """The one in use during the exam, and not today's."""
-        for event in self.session.events:
-            if calibration := event.facts.get("calibration"):
+        for facts in self.session.facts.values():
+            if calibration := facts.get("calibration"):
                 return json.dumps(calibration)
         return None
 

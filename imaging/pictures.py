@@ -54,8 +54,11 @@ def read_bytes(path: Path) -> bytes:
     return read_whole(path, MAX_BYTES)
 
 
-def decode_picture(encoded: bytes | NDArray[np.uint8]) -> NDArray[np.uint8]:
-    """As `load_picture`, from memory. The same bytes always give the same pixels."""
+def decode_picture(encoded: bytes | NDArray[np.uint8], *, naive: bool = False) -> NDArray[np.uint8]:
+    """As `load_picture`, from memory. The same bytes always give the same pixels.
+
+    `naive` heeds no colour code and clips any levels, which gives what a version 1 session saw.
+    """
     content = bytes(encoded)
     if not content:
         raise ValueError("the file is empty")
@@ -63,7 +66,7 @@ def decode_picture(encoded: bytes | NDArray[np.uint8]) -> NDArray[np.uint8]:
         picture = _open(content)
         check_size(*picture.size)
         ImageOps.exif_transpose(picture, in_place=True)
-        return np.array(_to_srgb(picture))
+        return np.array(_to_srgb(picture, naive))
     except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
         raise ValueError(f"the picture is over the limit of {_MEGAPIXELS} megapixels") from error
     except UnidentifiedImageError as error:
@@ -117,12 +120,12 @@ def _open_dicom(content: bytes) -> Image.Image:
     return picture
 
 
-def _to_srgb(picture: Image.Image) -> Image.Image:
+def _to_srgb(picture: Image.Image, naive: bool) -> Image.Image:
     profile = picture.info.get("icc_profile")
-    gamut = None if profile else named_gamut(picture)
+    gamut = None if profile or naive else named_gamut(picture)
     if picture.mode.startswith(("I", "F")):  # Pillow's own conversion would clip these.
         values, white = np.asarray(picture), 1 if picture.mode == "F" else 65535
-        if np.count_nonzero(values > 1.5 * white) > values.size / 100:
+        if not naive and np.count_nonzero(values > 1.5 * white) > values.size / 100:
             raise ValueError(f"the picture's levels do not run from 0 to {white}: save it as 8-bit")
         picture = Image.fromarray(_to_8_bits(values, white))
     opacity = picture.convert("RGBA").getchannel("A") if picture.has_transparency_data else None

@@ -54,7 +54,7 @@ def in_proportion(image: BMode) -> tuple[NDArray[np.uint8], tuple[float, float] 
 
 def enhancer_of(session: Session) -> Enhancer | None:
     """The SAVE rendering that the run used, if this installation has exactly the same."""
-    for facts in (event.facts for event in session.events if "rendering" in event.facts):
+    for facts in (each for each in session.facts.values() if "rendering" in each):
         with suppress(ValueError, OSError):
             fitted = facts.get("calibration")
             mode = str(facts["rendering"]).partition("+")[0].rpartition("-")[0]

@@ -126,12 +126,15 @@ class Recorder(Node):
             graph=run.graph,
         )
         make_folder(path.parent)
-        resume, written = False, set()
+        resume, written, rows = False, set(), 0
         if self.host.restarts and path.exists():
             with Session(path) as earlier:
                 resume, written = earlier.manifest.id == manifest.id, earlier.last_rows()
+                rows = sum(len(part.rows) for part in earlier.parts)
         part_bytes = round(self.config.part_gb * 1e9)
-        return SessionWriter(path, manifest, resume=resume, part_bytes=part_bytes, written=written)
+        return SessionWriter(
+            path, manifest, resume=resume, part_bytes=part_bytes, written=written, rows=rows
+        )
 
     def _write(self, stream: str, message: Message) -> None:
         self._session.write(stream, as_delivered(message))
@@ -141,7 +144,7 @@ class Recorder(Node):
         try:
             yield
         except OSError as error:
-            self._problem = f"the disk takes no more ({error.strerror})"
+            self._problem = f"no more can be written ({error.strerror})"
 
 
 def _is_for_the_record(event: Event) -> bool:

@@ -8,6 +8,7 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import JsonValue
 
 from dermaflow.protocols.messages import Event, Message
 from dermaflow.protocols.session.guarded import is_session
@@ -121,6 +122,16 @@ class Session:
             with suppress(SessionError):
                 events.append(entry.event())
         return events
+
+    @cached_property
+    def facts(self) -> dict[str, dict[str, JsonValue]]:
+        """What each node had last said of itself when the session began, or else said first."""
+        found: dict[str, dict[str, JsonValue]] = {}
+        for event in sorted(self.events, key=lambda event: event.time_ns):
+            is_in_force = event.time_ns <= self.start_ns or event.node not in found
+            if event.kind == "facts" and is_in_force:
+                found[event.node] = found.get(event.node, {}) | event.facts
+        return found
 
     @property
     def closed(self) -> bool:

@@ -17,6 +17,7 @@ from dermaflow.protocols.session.layout import (
     EVENTS,
     MOST_ARRAY_BYTES,
     MOST_JSON_BYTES,
+    MOST_ROWS,
     Contents,
     Manifest,
     digest_of,
@@ -31,7 +32,7 @@ class SessionWriter:
 
     A `sealed` part gets its name only once it is closed and synced, so that after a power cut it is
     there whole or not at all. `written` is a session's `last_rows`: what a killed writer
-    had in hand is then not there twice.
+    had in hand is then not there twice. `rows` is how many the session has.
     """
 
     def __init__(
@@ -43,12 +44,14 @@ class SessionWriter:
         sealed: bool = False,
         part_bytes: int | None = None,
         written: Container[tuple[int, int]] = (),
+        rows: int = 0,
     ) -> None:
         self._path = path
         self._manifest = manifest
         self._sealed = sealed
         self._part_bytes = part_bytes
         self._written = written
+        self._rows = rows
         self._streams = {name: number for number, name in enumerate(manifest.streams)}
         self._part: NewPart | None = None
         if resume:
@@ -90,9 +93,13 @@ class SessionWriter:
         size = sum(array.nbytes for array in arrays)
         if len(text) > MOST_JSON_BYTES or size > MOST_ARRAY_BYTES or not 0 <= time_ns < 2**63:
             raise ValueError("a session cannot hold a message of this size or time")
+        # The last rows are for counting what no longer fits, and for closing.
+        if self._rows >= MOST_ROWS * (0.99 if stream == EVENTS else 0.95):
+            raise OSError(errno.EFBIG, "the session is as long as one can be", str(self._path))
         data = [np.ascontiguousarray(array).reshape(-1).view(np.uint8) for array in arrays]
         if (stream, digest := digest_of(text, data)) not in self._written:
             self._part_with_room(len(text), size).append(stream, time_ns, text, data, digest)
+            self._rows += 1
 
     def sync(self) -> None:
         """Makes what has been written safe from a power cut."""

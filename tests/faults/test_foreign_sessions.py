@@ -6,6 +6,7 @@ import random
 import tarfile
 from collections import Counter
 from pathlib import Path
+from typing import get_args
 
 import h5py
 import numpy as np
@@ -25,9 +26,9 @@ from dermaflow.console.footage import Footage
 from dermaflow.console.shelf import Shelf
 from dermaflow.imaging.save import Enhancer
 from dermaflow.imaging.save.rendering import Rendering
-from dermaflow.models.card import SHIPPED, Card
+from dermaflow.models.card import SHIPPED, Card, ShippedName
 from dermaflow.nodes.session.archive import Archive
-from dermaflow.protocols import Failure
+from dermaflow.protocols import ExamState, Failure, Origin
 from dermaflow.protocols.messages import Event
 from dermaflow.protocols.session import Session, SessionError, SessionWriter
 from dermaflow.protocols.session.layout import MOST_ROWS, ROW, Manifest, digest_of, find_parts
@@ -200,6 +201,27 @@ def test_ones_own_model_calibration_and_rendering_still_replay(tmp_path):
     settings = settings_for_replay(with_graph(tmp_path / "save.h5", {"a": node}, **facts))
     assert settings["mode"] == str(mode)
     assert json.loads(settings["calibration"].read_text()) == facts["calibration"]
+
+
+@pytest.mark.parametrize("kind", ["dermoscopy.detector", "dermoscopy.melanoma"])
+def test_a_shipped_model_needs_no_fingerprint(tmp_path, kind):
+    name = "shipped:gabor-cnn" if kind == "dermoscopy.melanoma" else get_args(ShippedName)[0]
+    path = with_graph(tmp_path / "s.h5", {"a": {"type": kind, "model": name}})
+    assert settings_for_replay(path) == {"model": name}
+
+
+def test_after_a_swap_the_calibration_is_the_one_that_the_session_began_with(tmp_path):
+    node = {"type": "dermoscopy.save", "calibration": "gone.json"}
+    graph = {"nodes": {"a": node}, "live_only": [], "removed": []}
+    manifest = Manifest(id="a", streams={"exam.states": "ExamState"}, graph=graph)
+    with SessionWriter(path := tmp_path / "s.h5", manifest) as writer:
+        writer.write(
+            "exam.states", ExamState(origin=Origin(source="", seq=0, time_ns=5), exam=None)
+        )
+        for time_ns in 1, 4, 9:
+            facts = {"calibration": {"from": time_ns}}
+            writer.note(Event(time_ns=time_ns, node="a", kind="facts", facts=facts))
+    assert json.loads(settings_for_replay(path)["calibration"].read_text()) == {"from": 4}
 
 
 ODD_VALUES = [

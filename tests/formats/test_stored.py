@@ -1,15 +1,20 @@
 """What each format version wrote must open whole, in this and every later release."""
 
+import io
 import tarfile
 from pathlib import Path
 
+import numpy as np
 import pytest
+from PIL import ExifTags, Image
 
 from dermaflow.clinic import read_session
+from dermaflow.clinic.encoding import as_delivered, as_sent
 from dermaflow.clinic.records import read_evidence, read_records
 from dermaflow.clinic.store import ExamStore
+from dermaflow.imaging.pictures import decode_picture
 from dermaflow.nodes.clinic.keeper import Keeper
-from dermaflow.protocols import Origin
+from dermaflow.protocols import Frame, Origin
 from dermaflow.protocols.exams import EnterHistology
 from dermaflow.protocols.session import Session
 from dermaflow.protocols.session.layout import FORMAT_VERSION
@@ -55,3 +60,16 @@ def test_a_stored_exam_opens_replays_and_reports(archive, tmp_path, dermaflow):
     assert dermaflow("replay", path, "--speed", "max", "--out", "again").returncode == 0
     assert (tmp_path / "again/verdicts.jsonl").exists()
     assert dermaflow("report", path, "--out", "report").returncode == 0
+
+
+def test_a_frame_comes_back_as_version_1_decoded_it(caplog):
+    exif = Image.Exif()
+    exif[ExifTags.IFD.Exif] = {0xA001: 0xFFFF, ExifTags.IFD.Interop: {1: "R03"}}  # Adobe RGB.
+    Image.new("RGB", (8, 8), (200, 120, 90)).save(file := io.BytesIO(), "JPEG", exif=exif)
+    encoded, then = np.frombuffer(file.getvalue(), np.uint8), np.array(Image.open(file))
+    now = decode_picture(encoded)
+    assert not np.array_equal(then, now)
+    for pixels in then, now:
+        frame = Frame(origin=Origin(source="", seq=0, time_ns=0), pixels=pixels, encoded=encoded)
+        assert np.array_equal(as_sent(as_delivered(frame)).pixels, pixels)
+    assert not caplog.text

@@ -7,7 +7,7 @@ import pytest
 
 from dermaflow.protocols import Origin, Scan
 from dermaflow.protocols.session import Session, SessionError, SessionWriter
-from dermaflow.protocols.session.layout import Manifest
+from dermaflow.protocols.session.layout import MOST_ROWS, Manifest
 from dermaflow.protocols.session.part import MOST_OPEN
 
 MANIFEST = Manifest(id="a", program_version="0", streams={"probe.scans": "Scan"}, graph={})
@@ -69,6 +69,13 @@ def test_a_restarted_writer_does_not_repeat_what_was_in_hand(tmp_path):
             writer.write("probe.scans", scan(seq))
     with Session(path) as session:
         assert numbers(session) == [0, 1, 2, 3]
+
+
+def test_a_writer_stops_before_the_session_is_too_long_to_read(tmp_path):
+    with SessionWriter(tmp_path / "s.h5", MANIFEST, rows=MOST_ROWS * 95 // 100 - 1) as writer:
+        writer.write("probe.scans", scan(0))
+        with pytest.raises(OSError, match="as long as one can be"):
+            writer.write("probe.scans", scan(1))
 
 
 def test_an_existing_file_is_never_touched(tmp_path):
