@@ -87,6 +87,7 @@ def test_yolo_boxes_and_outlines(read):
     }
     a, b = read("images/train/a.jpg images/val/b.jpg images/val/empty.jpg", texts)
     assert (a.label, a.split, a.boxes) == ("BCC", "train", ((0.25, 0.25, 0.75, 0.75),))
+    assert [(m.label, m.box) for m in a.others] == [("NV", pytest.approx((0.05, 0.05, 0.15, 0.15)))]
     assert (b.label, b.split) == ("NV", "val")
     assert np.mean(b.mask(400, 200) > 0) == pytest.approx(0.5, abs=0.01)
 
@@ -126,7 +127,9 @@ def test_yolo_in_other_letter_case(read):
             ["nodular melanoma", "Superficial spreading melanoma", "0_melanoma"], "MEL"
         ),
         **dict.fromkeys(["Melanoma (MEL)", "melanoma (nodular)", "Melanoma, acral type"], "MEL"),
-        "nodular BCC": "BCC", "SCC in situ": "SCC", "3. Nevus (NV)": "NV",
+        "nodular BCC": "BCC",
+        "SCC in situ": "SCC",
+        "3. Nevus (NV)": "NV",
         **dict.fromkeys(["malignant nevus", "melanoma (excluded)", "nevus (melanoma)"]),
         **dict.fromkeys(["not nodular melanoma", "1_non-melanoma", "nodular"]),
     }.items(),

@@ -4,7 +4,6 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 from typing import Annotated, Any
 
@@ -17,7 +16,7 @@ from dermaflow.imaging.names import fold, locate
 from dermaflow.models.framing import Region
 from dermaflow.training.datasets.diagnoses import any_class, gravity
 from dermaflow.training.datasets.splits import SHARES, split_within
-from dermaflow.training.samples import Polygon, Sample
+from dermaflow.training.samples import Mark, Polygon, Sample
 
 YOLO_NAMES = ("classes.txt", "obj.names")
 MAX_COCO_BYTES = 500_000_000
@@ -62,15 +61,6 @@ class _Coco(_Part):
     images: list[_Image]
     annotations: list[_Note]
     categories: list[_Category]
-
-
-@dataclass(frozen=True)
-class Mark:
-    """One annotated lesion, in fractions of the picture's width and height."""
-
-    name: str
-    box: Region
-    polygons: tuple[Polygon, ...] = ()
 
 
 def is_export(path: Path) -> bool:
@@ -211,15 +201,16 @@ def _coco_samples(path: Path, coco: _Coco, by_name: dict[str, list[Path]]) -> It
 
 def _sample(picture: Path, marks: list[Mark], split: str | None) -> Sample:
     """A picture with lesions of several classes stands for the gravest of them."""
-    labels = [any_class(mark.name) or "" for mark in marks]
-    label = min(labels, key=gravity, default="")
-    kept = [mark for mark, name in zip(marks, labels, strict=True) if name == label]
+    marks = [Mark(any_class(mark.label) or "", mark.box, mark.polygons) for mark in marks]
+    label = min((mark.label for mark in marks), key=gravity, default="")
+    kept = [mark for mark in marks if mark.label == label]
     return Sample(
         picture,
         label,
         split=split,
         boxes=tuple(mark.box for mark in kept),
         polygons=tuple(polygon for mark in kept for polygon in mark.polygons),
+        others=tuple(mark for mark in marks if mark.label != label),
     )
 
 
