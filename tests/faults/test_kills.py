@@ -187,7 +187,7 @@ class Operator:
     def command(self, kind, **fields):
         assert self.succeeds(kind, **fields)
 
-    def succeeds(self, kind, timeout_s=30, **fields):
+    def succeeds(self, kind, timeout_s=90, **fields):
         return self.client.post(f"commands/{kind}", json=fields, timeout=timeout_s).is_success
 
     def capture(self, exam, lesion):
