@@ -96,7 +96,7 @@ def library_predict(
     folder: Path, card: Card, val: Sequence[Sample], side: int
 ) -> Callable[[Any], Rows]:
     """The trained network, run by its own library at the card's confidence."""
-    plan = Plan(card.architecture, side=card.finder.width)
+    plan = Plan(card.architecture, side=card.finder.width, preset=card.training.get("preset"))
     recipe = pipeline.recipe_for(plan)
     network = Detecting(recipe, Pool(val), renderer("rgb")).network(pretrained=False)
     network.load_state_dict(torch.load(folder / f"checkpoints/{card.architecture}.pt")["average"])
@@ -118,7 +118,7 @@ def library_predict(
 
 
 def served_rows(model: BoxModel, rgb: Any) -> Rows:
-    """All that `look` does, but with the network's own scores: a row for each likely class."""
+    """The served boxes with the network's own scores: a row for each likely class."""
     finder = model.card.finder
     boxes, scores = model.candidates(rgb)
     kept = strongest(boxes, scores.max(1), finder.confidence, finder.overlap)
@@ -154,13 +154,14 @@ def detectors(data: Path, folders: Sequence[Path], side: int | None) -> None:
             card, val = card.model_copy(update={"finder": finder}), val[:15]
         model, render = BoxModel(folder, card=card), renderer(card.input, mode_of(card))
         pictures = [render(load_picture(sample.path)) for sample in val]
-        ours, got = timed(lambda rgb, model=model: served_rows(model, rgb), pictures)
+        ours, _ = timed(lambda rgb, model=model: model.read(rgb, rgb), pictures)
         theirs, wanted = timed(predict, pictures)
         line = f"{card.architecture} at {card.finder.width}: {ours:.1f} ms against {theirs:.1f}"
         print(f"{line}, {theirs / ours:.1f} times", end="\n" if side else "; ")
         if not side:
             truth = [extent(s.mask(*p.shape[1::-1])) for s, p in zip(val, pictures, strict=True)]
             labels = [card.classes.index(sample.label) for sample in val]
+            got = [served_rows(model, picture) for picture in pictures]
             both = (mean_ap(rows, truth, labels) for rows in (got, wanted))
             print("mAP50-95 {:.1f} against {:.1f}".format(*both))
 

@@ -18,7 +18,8 @@ def import_model(
     ],
     out: Annotated[Path, typer.Option(help="A new folder for the model.")],
     data: Annotated[
-        Path | None, typer.Option(help="The data set it was trained on, to calibrate on its val.")
+        Path | None,
+        typer.Option(help="Its data set, in white light, to calibrate on the val split."),
     ] = None,
     input: Annotated[
         Pictures,

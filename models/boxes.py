@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from dermaflow.models.card import BoxNetwork, DetectorCard
+from dermaflow.models.card import BENIGN, CANCERS, BoxNetwork, DetectorCard
 from dermaflow.models.framing import Picture, network_input
 from dermaflow.models.outlines import MOST_LESIONS, Outline
 from dermaflow.models.reading import Sighting
@@ -50,18 +50,9 @@ class BoxModel(SingleNetwork):
     card: DetectorCard
 
     def look(self, pixels: Picture, enhanced: Picture | None = None) -> list[Sighting]:
-        """A sighting for each box or, if none is sure enough, one without a box."""
+        """A sighting for each box, and one without a box for what is too faint to be given one."""
         (picture,) = network_input(self.card.input, pixels, enhanced)
-        finder = self.card.finder
-        boxes, scores = self.candidates(picture)
-        best = scores.max(1)
-        logits = np.log((np.c_[best, 1 - best] if finder.one_class else scores) + 1e-6)
-        if found := [
-            sighting(Outline(_whole_pixels(boxes[i]), (), float(best[i])), logits[i])
-            for i in strongest(boxes, best, finder.confidence, finder.overlap)
-        ]:
-            return found
-        return [sighting(None, logits[best.argmax()], best.max() > finder.least_confidence)]
+        return sightings_of(*self.candidates(picture), self.card, *picture.shape[1::-1])
 
     def candidates(self, picture: Picture) -> tuple[Floats, Floats]:
         """Every box that the network proposes, as corners in the picture, and its class scores."""
@@ -88,6 +79,45 @@ class BoxModel(SingleNetwork):
         if kind := {"tensor(float)": np.float32, "tensor(float16)": np.float16}.get(port.type):
             return {port.name: cv2.dnn.blobFromImage(canvas, 1 / 255).astype(kind)}, place
         return {port.name: canvas[None]}, place
+
+
+def sightings_of(
+    boxes: Floats, scores: Floats, card: DetectorCard, width: int, height: int
+) -> list[Sighting]:
+    finder, best = card.finder, scores.max(1)
+
+    def seen(outline: Outline | None, scores: Floats, present: bool = True) -> Sighting:
+        shares = np.r_[scores.max(), 1 - scores.max()] if finder.one_class else scores
+        return sighting(outline, np.log(shares + 1e-6), width, height, present)
+
+    kept = strongest(boxes, best, finder.confidence, finder.overlap)
+    if not kept:
+        return [seen(None, scores[best.argmax()], best.max() > finder.least_confidence)]
+    likely = np.union1d(np.flatnonzero(best > finder.least_confidence), kept)
+    owners = _owners(boxes[likely], boxes[kept])
+    # A lesion takes each class's best score from all the boxes on it, suppressed or not.
+    found = [
+        seen(
+            Outline(_whole_pixels(boxes[index]), (), float(best[index])),
+            scores[[index, *likely[owners == number]]].max(0),
+        )
+        for number, index in enumerate(kept)
+    ]
+    # Nor may a frame be cleared while there is a hint of cancer elsewhere in it.
+    hints = [i for i in likely[owners < 0] if card.classes[scores[i].argmax()] not in BENIGN]
+    if hints and set(CANCERS) <= set(card.classes):
+        found.append(seen(None, scores[max(hints, key=best.__getitem__)]))
+    return found
+
+
+def _owners(boxes: Floats, lesions: Floats) -> NDArray[np.int_]:
+    """For each box, the lesion that it overlaps best; or -1 if none shares half of the smaller."""
+    starts = np.maximum(boxes[:, None, :2], lesions[:, :2])
+    shared = (np.minimum(boxes[:, None, 2:], lesions[:, 2:]) - starts).clip(min=0).prod(2)
+    own, theirs = ((each[:, 2:] - each[:, :2]).prod(1) for each in (boxes, lesions))
+    near = shared > np.minimum(own[:, None], theirs) / 2
+    overlaps = near * shared / (own[:, None] + theirs - shared)
+    return np.where(near.any(1), overlaps.argmax(1), -1)
 
 
 def strongest(boxes: Floats, scores: Floats, confidence: float, overlap: float) -> list[int]:

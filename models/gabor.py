@@ -40,8 +40,8 @@ class GaborModel(SingleNetwork):
         planes, texture = inputs_of(grey_at(pixels, finder.width), finder.gabor)
         feed = {"pictures": planes[None], "texture": texture[None]}
         logits, odds = (output[0] for output in self._network.run(None, feed))
-        outlines = trace(odds, pixels.shape[1], pixels.shape[0])
-        return [sighting(outlines[0] if outlines else None, logits)]
+        height, width = pixels.shape[:2]
+        return [sighting(next(iter(trace(odds, width, height)), None), logits, width, height)]
 
     def gabor_picture(self, pixels: Picture) -> Picture:
         """The strongest magnitude at each place, at the network's own size."""

@@ -1,5 +1,6 @@
 """What the papers' models share: each is one network, with no second tier."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
@@ -45,7 +46,17 @@ class SingleNetwork:
 
 
 def sighting(
-    outline: Outline | None, logits: NDArray[np.float32], present: bool = True
+    outline: Outline | None,
+    logits: NDArray[np.float32],
+    width: int,
+    height: int,
+    present: bool = True,
 ) -> Sighting:
     """These networks give no features to judge novelty by, and no map of their evidence."""
-    return Sighting(outline, logits, 1 if present else -1, _NOTHING, 0, _NOTHING, (0, 0, 0, 0))
+    cut = 0.0
+    if outline:
+        x0, y0, x1, y1 = outline.box
+        border = outline.points or ((x0, y0), (x1, y0), (x1, y1), (x0, y1))
+        cut = replace(outline, points=border).share_on_edge(width, height)
+    presence = 1 if present else -1
+    return Sighting(outline, logits, presence, _NOTHING, 0, _NOTHING, (0, 0, width, height), cut)

@@ -38,7 +38,7 @@ def pipeline_for(plan: Plan) -> Any:
     if name in DETECTORS and plan.input == "both":
         raise ValueError(f"{name} reads one picture: rgb or save, not both")
     require("torch", "timm", "onnxscript", *["ultralytics"] * (name in _YOLOS))
-    require(*["optuna"] * (name == GABOR))
+    require(*["optuna"] * (name == GABOR and plan.trials != 0))
     family = ".detectors" if name in DETECTORS else ".gabor" if name == GABOR else ""
     return import_module(f"dermaflow.training{family}.pipeline")
 

@@ -23,6 +23,10 @@ COOL_DOWN_SHARE = 0.5
 AVERAGED_STEPS = 100
 
 
+class DivergedError(RuntimeError):
+    pass
+
+
 def fit(
     task: Task,
     checkpoint: Path,
@@ -68,7 +72,8 @@ def fit(
             loss = task.loss(output, targets)
             optimiser.zero_grad()
             loss.backward()  # type: ignore[no-untyped-call]
-            nn.utils.clip_grad_norm_(network.parameters(), 1, error_if_nonfinite=True)
+            if not nn.utils.clip_grad_norm_(network.parameters(), 1).isfinite():
+                raise DivergedError(f"training diverged in epoch {epoch + 1}")
             optimiser.step()
             _blend(average, network, max(1 / AVERAGED_STEPS, 8 / (8 + step)))
 

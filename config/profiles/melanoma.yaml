@@ -3,9 +3,9 @@
 nodes:
   melanoma:
     type: dermoscopy.melanoma
-    inputs: {frames: quality.frames}
+    inputs: {frames: [quality.frames, exam.frames]}
   gabor:
     type: sinks.pictures
-    inputs: {frames: quality.frames, detections: melanoma.findings}
+    inputs: {frames: [quality.frames, exam.frames], detections: melanoma.findings}
   results:
     inputs: {findings: [detector.findings, melanoma.findings, sonogram.findings]}

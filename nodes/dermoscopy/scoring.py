@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from dermaflow.models.card import Card, TierName, model_folder
+from dermaflow.models.card import CANCERS, OTHER, Card, TierName, model_folder
 from dermaflow.protocols.dermoscopy import EnhancedFrame, Frame, Lesion
 from dermaflow.runtime import Node
 from dermaflow.runtime.node import Feed, SettingError
@@ -73,9 +73,11 @@ def fields_of(model: "Model", frame: Frame) -> Fields:
     if not reading.lesions:
         return fields
     worst, (height, width) = reading.lesions[0], frame.pixels.shape[:2]
+    # Where `OTHER` takes in some cancers, the sum of the rest would read as "benign".
+    graded = OTHER not in model.card.classes or set(CANCERS) <= set(model.card.classes)
     return fields | {
         "probabilities": worst.probabilities,
-        "malignancy": worst.malignancy,
+        "malignancy": worst.malignancy if graded else None,
         "box": worst.sighting.outline.box if worst.sighting.outline else None,
         "heat_map": model.heat_map(worst, width, height),
         "detections": tuple(
@@ -83,7 +85,7 @@ def fields_of(model: "Model", frame: Frame) -> Fields:
                 box=outline.box,
                 outline=outline.points,
                 probabilities=lesion.probabilities,
-                malignancy=lesion.malignancy,
+                malignancy=lesion.malignancy if graded else None,
             )
             for lesion in reading.lesions
             if (outline := lesion.sighting.outline)

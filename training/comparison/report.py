@@ -41,15 +41,37 @@ def write(scores: Mapping[str, Any], out: Path) -> None:
 
 
 def _conclusion(scores: Mapping[str, Any]) -> str:
-    if not scores["tests"]:
-        return "Each model has one variant, so there is no difference to test."
-    found = [
-        f"For {test['model']}, {test['variant']} did"
-        f" {'better' if test['difference'][0] > 0 else 'worse'} than {test['baseline']}."
-        for test in scores["tests"]
-        if test["p_holm"] < SIGNIFICANT
-    ]
-    return " ".join(found) or "No model's variants differ in balanced accuracy by more than chance."
+    said = [_finding(test, scores) for test in scores["tests"] if test["p_holm"] < SIGNIFICANT]
+    if scores["tests"] and not said:
+        said = ["No model's variants differ in balanced accuracy by more than chance."]
+    variants = _variants(scores)
+    if idle := [
+        f"{model} ({variant})"
+        for model, variant, part in variants
+        if part["balanced_accuracy"][1] <= 1 / len(part["classes"]) + 1e-4
+    ]:
+        said.append(
+            f"These have not clearly learned, so little follows for them: {', '.join(idle)}."
+        )
+    shares = dict.fromkeys(f"{part['majority_share']:.1%}" for *_, part in variants)
+    return " ".join(
+        [*said, f"Always naming the commonest class has an accuracy of {' or '.join(shares)}."]
+    )
+
+
+def _finding(test: Mapping[str, Any], scores: Mapping[str, Any]) -> str:
+    """The test holds the trained networks fixed, so the seeds must agree too."""
+    model, variant, baseline = test["model"], test["variant"], test["baseline"]
+    seeds = [scores["models"][model][name]["seeds"] for name in (variant, baseline)]
+    signs = {one > other for one, other in zip(*seeds, strict=True)}
+    if len(seeds[0]) > 1 and len(signs) == 1:
+        return (
+            f"For {model}, {variant} did {'better' if True in signs else 'worse'} than {baseline}."
+        )
+    return (
+        f"The {variant} and {baseline} runs of {model} differ, but it takes more seeds to tell"
+        " that from chance in training."
+    )
 
 
 def _variants(scores: Mapping[str, Any]) -> list[tuple[str, str, Any]]:

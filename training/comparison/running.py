@@ -7,20 +7,22 @@ from typing import Any, Literal
 
 import cv2
 import numpy as np
+import xxhash
 from pydantic import BaseModel
 
 from dermaflow.models.card import CARD
+from dermaflow.models.reading import Reading
 from dermaflow.models.serving import open_model
 from dermaflow.training import runs
 from dermaflow.training.architectures import GABOR, pipeline_for
 from dermaflow.training.datasets.folders import Tell
-from dermaflow.training.outcomes import Outcomes
+from dermaflow.training.outcomes import NO_ANSWER, Outcomes
 from dermaflow.training.runs import Plan
 from dermaflow.training.samples import Sample
 from dermaflow.training.survey import survey
 
 ABLATIONS: dict[str, dict[str, Any]] = {
-    "published": {},
+    "gabor": {},
     "no-gabor": {"no_gabor": True},
     "plain-cnn": {"plain_cnn": True},
 }
@@ -67,7 +69,8 @@ def run_all(todo: Sequence[Run], data: Path, out: Path, split: str, tell: Tell) 
     pipelines = [pipeline_for(run.plan) for run in todo]
     base = todo[0].plan
     settings = {key: getattr(base, key) for key in ("epochs", "side", "preset")}
-    settings["data"] = runs.digest(runs.read(data, base, tell))
+    samples = runs.read(data, base, tell)
+    settings |= {"data": runs.digest(samples), "annotations": _marks_digest(samples)}
     judged = {each: _of_split(each.usable(data, base, _hush), split) for each in set(pipelines)}
     record = out / "comparison.json"
     if list(out.glob("*")) == [record]:
@@ -109,9 +112,27 @@ def _answers(folder: Path, samples: Sequence[Sample]) -> Answers:
         model=model.name,
         groups=outcomes.groups.tolist(),
         truth=outcomes.truth.tolist(),
-        answers=outcomes.answers.tolist(),
+        answers=list(map(_answer, outcomes.readings)),
         scores={name: round(value, 4) for name, value in scores.items() if not np.isnan(value)},
     )
+
+
+def _answer(reading: Reading) -> str:
+    """The class of the most confident box. A finding leads with the most suspicious instead."""
+    if not reading.lesions:
+        return NO_ANSWER
+    surest = max(
+        reading.lesions, key=lambda one: o.confidence if (o := one.sighting.outline) else 0
+    )
+    return max(surest.probabilities, key=surest.probabilities.__getitem__)
+
+
+def _marks_digest(samples: Sequence[Sample]) -> str:
+    digest = xxhash.xxh3_64()
+    for sample in samples:
+        digest.update(repr((sample.boxes, sample.polygons, sample.others)).encode())
+        digest.update(sample.mask_path.read_bytes() if sample.mask_path else b"")
+    return digest.hexdigest()
 
 
 def _hush(text: str) -> None:

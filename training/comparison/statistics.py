@@ -85,6 +85,7 @@ def _scores(seeds: Sequence[Answers]) -> dict[str, Any]:
     return {
         "pictures": len(truth),
         "lesions": len(set(groups)),
+        "majority_share": round(np.unique(truth, return_counts=True)[1].max() / len(truth), 4),
         **metrics.bootstrap(overall, groups),
         "seeds": [round(metrics.balanced_accuracy(truth, said), 4) for said in answers],
         "classes": {

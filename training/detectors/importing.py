@@ -3,6 +3,7 @@
 import ast
 import shutil
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -15,7 +16,7 @@ from dermaflow.models.session import open_network
 from dermaflow.training import runs
 from dermaflow.training.architectures import require
 from dermaflow.training.datasets.diagnoses import any_class
-from dermaflow.training.datasets.folders import Tell
+from dermaflow.training.datasets.folders import Tell, read_dataset
 from dermaflow.training.detectors.recipes import (
     CONFIDENCE,
     LEAST_CONFIDENCE,
@@ -134,10 +135,17 @@ def _try_out(draft: DetectorCard, folder: Path, source: Path) -> None:
 
 def _calibrated(draft: DetectorCard, folder: Path, plan: Plan, data: Path, tell: Tell) -> Card:
     require("torch", "onnx")
-    samples = [sample for sample in runs.read(data, plan, tell) if sample.label in draft.classes]
+    # No split is invented here: the model may have been trained on any picture.
+    known = [sample for sample in read_dataset(data, tell) if sample.label in draft.classes]
+    samples = [replace(sample, split=sample.split or "train") for sample in known]
+    if known and not any(sample.split == "val" for sample in samples):
+        raise ValueError(
+            f"{data} has no val split: name the pictures that the model was not trained on, by a"
+            " folder val/ or a split column"
+        )
     if len({sample.label for sample in samples}) < 2:
-        known = ", ".join(draft.classes)
-        raise ValueError(f"calibrating needs two of the model's classes in {data}: {known}")
+        names = ", ".join(draft.classes)
+        raise ValueError(f"calibrating needs two of the model's classes in {data}: {names}")
     return finish_detector(draft, folder, *runs.choose(samples, plan, tell), tell)
 
 

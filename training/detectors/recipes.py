@@ -81,7 +81,7 @@ DETECTORS = {
 
 
 def published(recipe: DetectorRecipe) -> DetectorRecipe:
-    """The paper's protocol. It leaves the rest to the libraries, which freeze one stage of VGG."""
+    """The paper's protocol, but for the optimiser. torchvision freezes one stage of VGG."""
     return replace(
         recipe,
         sides=(recipe.published_side,),

@@ -2,8 +2,11 @@
 
 import math
 import os
+from contextlib import nullcontext
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
+from unittest.mock import patch
 
 # Read once, on import: no analytics, downloads, fonts, pip or banners, and restricted loading.
 os.environ.update(
@@ -59,9 +62,10 @@ def yolo(recipe: DetectorRecipe, classes: int, start: Any = None) -> Yolo:
     body = _like(start, recipe, classes) if start else _build(recipe.backbone, classes)
     body.args = get_cfg(overrides={} if recipe.as_published else recipe.options)
     head = body.model[-1]
-    # The library's prior is five objects in 640 pixels; ours is one in the picture.
-    for branch in (*head.cv3, *getattr(head, "one2one_cv3", ())):
-        branch[-1].bias.data += math.log((640 / recipe.sides[0]) ** 2 / 5)
+    if not recipe.as_published:
+        # The library's prior is five objects in 640 pixels; ours is one in the picture.
+        for branch in (*head.cv3, *getattr(head, "one2one_cv3", ())):
+            branch[-1].bias.data += math.log((640 / recipe.sides[0]) ** 2 / 5)
     if start:
         body.load(start, verbose=False)
     return Yolo(body, recipe.end_to_end)
@@ -86,8 +90,13 @@ def _like(start: Any, recipe: DetectorRecipe, classes: int) -> Any:
 
 def read_checkpoint(path: Path, trust: bool) -> tuple[Any, dict[str, Any]]:
     """The model in a .pt file, and what it was trained with."""
+    # A real file only restores layers. One that built them could, for one, fetch their weights.
+    no_building = patch.object(nn.Module, "__init__", side_effect=TypeError)
     try:
-        checkpoint, _ = torch_safe_load(path.resolve(strict=True), safe_only=not trust)
+        with TemporaryDirectory() as scratch, nullcontext() if trust else no_building:
+            # ultralytics rewrites some names, and then looks for them on GitHub.
+            (link := Path(scratch, "model.pt")).symlink_to(path.resolve(strict=True))
+            checkpoint, _ = torch_safe_load(link, safe_only=not trust)
     except (TypeError, RuntimeError, ImportError, AttributeError) as error:
         advice = "" if trust else ". If it has layers of its own and you trust it, pass --trust"
         raise ValueError(f"{path} cannot be read as an ultralytics model{advice}") from error

@@ -19,7 +19,7 @@ from dermaflow.training.examples import Pool
 from dermaflow.training.gabor.network import COMPACT, PUBLISHED, Widths
 from dermaflow.training.gabor.task import Screening, grey_copy
 from dermaflow.training.gabor.tuning import Knobs, tune
-from dermaflow.training.loop import find_device, fit
+from dermaflow.training.loop import DivergedError, find_device, fit
 from dermaflow.training.recipes import Recipe
 from dermaflow.training.runs import Plan
 from dermaflow.training.samples import Sample, melanoma_or_not
@@ -30,6 +30,7 @@ BATCH = 32
 TRIALS = 6
 TRIAL_SHARE = 0.2
 """A trial trains for this share of the epochs."""
+DIVERGED_LOSS = 2.0
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,10 @@ def train(plan: Plan, data: Path, out: Path, tell: Tell) -> Card:
     training, val = runs.choose(usable(data, plan, tell), plan, tell)
     runs.preload([*val, *training], partial(grey_copy, side=side))
     switches = {"no_gabor": plan.no_gabor, "plain_cnn": plan.plain_cnn, "trials": trials}
-    checkpoints = runs.claim(out, plan, [*training, *val], side=side, **switches)
+    trial_epochs = math.ceil(epochs * TRIAL_SHARE)
+    checkpoints = runs.claim(
+        out, plan, [*training, *val], side=side, trial_epochs=trials and trial_epochs, **switches
+    )
     pool = Pool(training)
 
     def task_with(knobs: Knobs) -> Screening:
@@ -88,7 +92,10 @@ def train(plan: Plan, data: Path, out: Path, tell: Tell) -> Card:
 
     def trial(knobs: Knobs) -> float:
         with TemporaryDirectory(dir=checkpoints) as scratch:
-            network, _ = trained(knobs, Path(scratch, "trial.pt"), math.ceil(epochs * TRIAL_SHARE))
+            try:
+                network, _ = trained(knobs, Path(scratch, "trial.pt"), trial_epochs)
+            except DivergedError:
+                return DIVERGED_LOSS
         return _balanced_loss(task_with(knobs), network, val)
 
     knobs, tried = preset.knobs, list[dict[str, Any]]()
@@ -101,7 +108,7 @@ def train(plan: Plan, data: Path, out: Path, tell: Tell) -> Card:
     parity = export.export_gabor(network, out / NETWORK, *(part.numpy() for part in inputs))
     history = {"epochs": epochs_done, **asdict(knobs), "trials": tried, "export": parity}
     limits = [
-        f"{OTHER} is anything but melanoma, other cancers too: its malignancy is melanoma's alone."
+        f"{OTHER} is anything but melanoma, other cancers too, so its findings have no malignancy."
     ]
     if not pool.outlined:
         limits.append("The data has no masks, so its outlines only follow Otsu's threshold.")

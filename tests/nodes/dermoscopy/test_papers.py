@@ -88,6 +88,7 @@ def test_the_melanoma_node_scores_only_fit_frames_and_may_keep_its_picture_back(
     unfit, fit = harness.sent["findings"]
     assert (unfit.status, unfit.probabilities) == ("rejected", None)
     assert (list(fit.probabilities), fit.gabor) == (["MEL", "OTHER"], None)
+    assert fit.malignancy is None, "OTHER takes in BCC and SCC"
 
 
 def test_the_melanoma_node_refuses_another_kind_of_model():

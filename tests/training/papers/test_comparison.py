@@ -57,6 +57,7 @@ def test_compare_runs_the_ablations_and_resumes(dermaflow, lesions, tmp_path):
     scores = json.loads((out / "scores.json").read_text())
     assert [test["variant"] for test in scores["tests"]] == ["no-gabor", "plain-cnn"]
     assert "| gabor-cnn | no-gabor | MEL |" in (out / "report.md").read_text()
+    assert "have not clearly learned" in done.stdout
     assert (out / "comparison.png").stat().st_size > 10_000
 
     def again(epochs):

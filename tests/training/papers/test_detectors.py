@@ -6,13 +6,14 @@ import torch
 
 from dermaflow.imaging.pictures import load_picture
 from dermaflow.models.boxes import BoxModel, strongest
-from dermaflow.models.card import Card
+from dermaflow.models.card import Card, sha256
 from dermaflow.training import architectures
 from dermaflow.training.backbones import create_backbone
-from dermaflow.training.detectors import pipeline, ssd
+from dermaflow.training.detectors import pipeline, shrinking, ssd
 from dermaflow.training.detectors.recipes import DETECTORS
 from dermaflow.training.detectors.task import Detecting
 from dermaflow.training.examples import Pool
+from dermaflow.training.export import export_detector
 from dermaflow.training.runs import Plan
 from dermaflow.training.samples import Mark
 from dermaflow.training.survey import renderer, rendering
@@ -82,16 +83,41 @@ def ssdlite(lesions, tmp_path_factory):
     return out, network.eval()
 
 
-def test_served_boxes_are_torchvisions(ssdlite, views):
-    folder, network = ssdlite
+def assert_torchvisions_boxes(model, network, views, tolerance):
     for picture in views:
         with torch.no_grad():
             (wanted,) = network.detector([torch.from_numpy(picture).permute(2, 0, 1) / 255])
-        boxes, scores = BoxModel(folder).candidates(picture)
-        best = strongest(boxes, scores.max(1), 0, 0.55)[0]
-        assert boxes[best] == pytest.approx(wanted["boxes"][0].numpy(), abs=0.5)
-        assert scores[best].max() == pytest.approx(wanted["scores"][0].item(), abs=0.02)
-        assert scores[best].argmax() + 1 == wanted["labels"][0]
+        rows = np.c_[
+            wanted["boxes"].numpy() / 100, wanted["scores"].numpy(), wanted["labels"].numpy()
+        ]
+        boxes, scores = model.candidates(picture)
+        kept = strongest(boxes, scores.max(1), 0.9 * rows[0, 4], model.card.finder.overlap)
+        assert kept
+        for index in kept:
+            ours = [*boxes[index] / 100, scores[index].max(), scores[index].argmax() + 1]
+            assert np.abs(rows - ours).max(1).min() < tolerance
+
+
+def test_ssdlites_served_boxes_are_torchvisions(ssdlite, views):
+    assert_torchvisions_boxes(BoxModel(ssdlite[0]), ssdlite[1], views, 0.02)
+
+
+def test_ssds_served_boxes_are_torchvisions_and_survive_int8(ssdlite, views, tmp_path):
+    torch.manual_seed(0)
+    recipe = pipeline.recipe_for(Plan("ssd", side=64))
+    network = ssd.ssd_vgg(recipe, 3, pretrained=False).eval()
+
+    def served(file):
+        update = {"finder": recipe.served(file, ""), "sha256": {file: sha256(tmp_path / file)}}
+        return BoxModel(tmp_path, card=Card.read(ssdlite[0]).model_copy(update=update))
+
+    export_detector(network, tmp_path / "a.onnx", [views[0][:64, :64].copy()], any_size=False)
+    model = served("a.onnx")
+    assert_torchvisions_boxes(model, network, views, 0.02)
+    shrinking.quantise(tmp_path / "a.onnx", tmp_path / "b.onnx", [model.feed(v)[0] for v in views])
+    assert (tmp_path / "b.onnx").stat().st_size < (tmp_path / "a.onnx").stat().st_size / 3
+    scores = [each.candidates(views[0])[1] for each in (model, served("b.onnx"))]
+    assert np.abs(scores[0] - scores[1]).mean() < 0.02
 
 
 def test_a_model_of_three_classes_never_clears_a_lesion(ssdlite, lesions):

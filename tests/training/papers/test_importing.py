@@ -5,6 +5,7 @@ import os
 import shutil
 import warnings
 
+import numpy as np
 import pytest
 import torch
 
@@ -59,17 +60,15 @@ def imported(path, out, **options):
 def assert_same_boxes(model, path, views):
     theirs = library(path)
     for picture in views:
-        (wanted,) = theirs.predict(picture[..., ::-1], imgsz=SIDE, agnostic_nms=True, verbose=False)
+        (wanted,) = theirs.predict(picture[..., ::-1], imgsz=SIDE, verbose=False)
         boxes, scores = model.candidates(picture)
-        best = strongest(boxes, scores.max(1), 0.25, 0.7)[0]
-        *box, score, label = wanted.boxes.data[0].tolist()
-        assert score < 0.999, "saturated scores would tie"
-        assert boxes[best] == pytest.approx(box, abs=1)
-        assert (scores[best].max(), scores[best].argmax()) == (
-            pytest.approx(score, abs=1e-3),
-            label,
-        )
-        assert model.look(picture)[0].outline.box == pytest.approx(box, abs=1.5)
+        rows = wanted.boxes.data.numpy()
+        assert rows[0, 4] < 0.999, "saturated scores would tie"
+        kept = strongest(boxes, scores.max(1), 0.25, 0.7)
+        for index in kept:
+            ours = [*boxes[index] / 1000, scores[index].max(), scores[index].argmax()]
+            assert np.abs(rows / [1000, 1000, 1000, 1000, 1, 1] - ours).max(1).min() < 1e-3
+        assert model.look(picture)[0].outline.box == pytest.approx(rows[0, :4], abs=1.5)
 
 
 @pytest.fixture(scope="module")
@@ -120,6 +119,34 @@ def test_a_checkpoint_that_would_run_code_is_read_only_on_trust(weights, tmp_pat
     assert [path.name for path in tmp_path.iterdir()] == ["odd.pt"]
     yolo.read_checkpoint(tmp_path / "odd.pt", trust=True)
     assert (tmp_path / "ran").exists()
+
+
+def test_a_checkpoint_may_restore_layers_but_not_build_them(weights, tmp_path):
+    class Builder:
+        def __reduce__(self):
+            return torch.nn.Linear, (1, 1)
+
+    model, _ = yolo.read_checkpoint(weights, trust=False)
+    torch.save({"model": model, "note": Builder()}, tmp_path / "odd.pt")
+    with pytest.raises(ValueError, match="--trust"):
+        yolo.read_checkpoint(tmp_path / "odd.pt", trust=False)
+
+
+def test_a_name_that_ultralytics_would_rewrite_is_read_as_it_is(weights, tmp_path):
+    shutil.copy(weights, tmp_path / "ann's yolov5n.pth")
+    assert len(yolo.read_checkpoint(tmp_path / "ann's yolov5n.pth", trust=False)[0].names) == 3
+
+
+def test_an_import_is_calibrated_only_on_a_val_split_that_was_given(weights, lesions, tmp_path):
+    path, data = exported(weights), shutil.copytree(lesions, tmp_path / "data")
+    with pytest.raises(ValueError, match="no val split"):
+        importing.import_model(path, Plan("yolo"), data, tmp_path / "model", print)
+    for picture in list(data.glob("[abs]*/*[01].png")):
+        picture.parent.joinpath("val").mkdir(exist_ok=True)
+        picture.rename(picture.parent / "val" / picture.name)
+    card = importing.import_model(path, Plan("yolo"), data, tmp_path / "model", print)
+    assert card.training["pictures"] == {"train": 24, "val": 6}
+    assert Card.read(tmp_path / "model") == card
 
 
 def test_training_takes_a_checkpoints_weights_and_not_its_description(weights):
