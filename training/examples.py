@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import cast
 
 import cv2
@@ -83,6 +84,9 @@ def frame_view(
     """A finder's example: a whole frame and its mask, which is None for an unoutlined lesion."""
     picture, mask = working_copy(sample)
     height, width = picture.shape[:2]
+    if mask is not None and (others := tuple(p for mark in sample.others for p in mark.polygons)):
+        of_other_classes = replace(sample, mask_path=None, polygons=others)
+        mask = mask | cast(Picture, of_other_classes.mask(width, height))
     kind = rng.choice(["whole", "far", "grafted", "skin"], p=[0.58, 0.14, 0.17, 0.11])
     if kind in ("grafted", "skin"):
         view, mask = _grafted(pool, size, 0 if kind == "skin" else rng.choice([1, 1, 2, 3]), rng)
