@@ -59,6 +59,8 @@ class Keeper(Node):
             raise SettingError("folder", f"cannot be made: {error.strerror}") from error
         self._timeline = self.recall(Timeline) or Timeline()
         self._files: dict[str, ExamFile] = {}
+        self._in_use: set[str] = set()
+        """Since the last round. An exam that has ended may still have a queue of messages."""
         self._failure: str | None = None
         self._next_round = 0.0
         self._free_bytes = self._measure_free_bytes()
@@ -123,8 +125,9 @@ class Keeper(Node):
         active = self._timeline.now.subject
         for name, file in list(self._files.items()):
             self._catch_up(name, file)
-            if not file.is_behind and (not active or name != active.exam):
+            if not (file.is_behind or name in self._in_use or (active and name == active.exam)):
                 self._close(name)
+        self._in_use.clear()
 
     def stop(self) -> None:
         for name, file in list(self._files.items()):
@@ -155,6 +158,7 @@ class Keeper(Node):
         from dermaflow.clinic.backlog import Backlog
         from dermaflow.clinic.filing import ExamFile
 
+        self._in_use.add(exam)
         if exam not in self._files:
             run = self.host.run
             streams = self.host.senders | {AMENDED: ExamState.__name__}

@@ -316,6 +316,23 @@ def test_a_capture_that_overtakes_its_state_is_confirmed_only_with_it(desk, tmp_
         assert store.summary(desk.exam.id).saved == saved
 
 
+def test_an_ended_exam_stays_open_while_its_footage_is_still_coming(desk, tmp_path, monkeypatch):
+    monkeypatch.setattr("dermaflow.nodes.clinic.keeper.ROUND_S", 0)
+    desk.order(e.SetRecording, on=True)
+    late = [desk.frame() for _ in range(5)]
+    desk.order(e.EndExam)
+    keeper = Harness(Keeper, folder=tmp_path / "exams", reserve_gb=0)
+    keeper.senders = STREAMS
+    with keeper:
+        for state in desk.sent["states"]:
+            keeper.feed("streams", state, "exam.states")
+        for frame in late:
+            keeper.node.tick()
+            keeper.feed("streams", frame, "camera.frames")
+    with Session(tmp_path / "exams" / desk.exam.id / "exam.h5") as session:
+        assert (session.count("camera.frames"), len(session.parts)) == (5, 3)
+
+
 def test_a_command_that_comes_again_after_a_kill_counts_once(desk):
     command = e.AddLesion(origin=desk.origin(), exam=desk.exam.id, body_site="Arm")
     desk.feed("commands", command)
