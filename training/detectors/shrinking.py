@@ -75,13 +75,15 @@ def quantise(source: Path, target: Path, feeds: Sequence[dict[str, Any]]) -> Non
 def _decoding(graph: Any) -> list[str]:
     """The head's last convolutions and all after them: boxes and scores need their precision."""
     makers = {output: node for node in graph.node for output in node.output}
+    # A YOLO decodes its boxes with a convolution too: a weighted mean, with one output.
+    means = {weights.name for weights in graph.initializer if weights.dims[:1] == [1]}
     found, waiting = {}, [output.name for output in graph.output]
     while waiting:
         node = makers.get(waiting.pop())
         if node and node.name not in found:
             found[node.name] = node
-            # A YOLO decodes its boxes with a convolution too, but one without a bias.
-            if node.op_type != "Shape" and (node.op_type != "Conv" or len(node.input) < 3):
+            learned = node.op_type == "Conv" and (len(node.input) > 2 or node.input[1] not in means)
+            if not learned and node.op_type != "Shape":
                 waiting += node.input
     return list(found)
 

@@ -84,6 +84,7 @@ def ssdlite(lesions, tmp_path_factory):
 
 
 def assert_torchvisions_boxes(model, network, views, tolerance):
+    network.detector.nms_thresh = 1  # Its suppression is within each class, and ours across them.
     for picture in views:
         with torch.no_grad():
             (wanted,) = network.detector([torch.from_numpy(picture).permute(2, 0, 1) / 255])
@@ -92,7 +93,7 @@ def assert_torchvisions_boxes(model, network, views, tolerance):
         ]
         boxes, scores = model.candidates(picture)
         kept = strongest(boxes, scores.max(1), 0.9 * rows[0, 4], model.card.finder.overlap)
-        assert kept
+        assert scores[kept[0]].max() == pytest.approx(rows[0, 4], abs=tolerance)
         for index in kept:
             ours = [*boxes[index] / 100, scores[index].max(), scores[index].argmax() + 1]
             assert np.abs(rows - ours).max(1).min() < tolerance
