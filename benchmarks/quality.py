@@ -20,6 +20,7 @@ import typer
 from dermaflow.imaging.camera.simulator import Dermatoscope
 from dermaflow.imaging.pictures import PICTURE_SUFFIXES, find_files, load_picture
 from dermaflow.imaging.quality.gate import NETWORK, Gate
+from dermaflow.imaging.save import Enhancer
 from dermaflow.imaging.tables import read_table
 from dermaflow.models.session import open_network
 from dermaflow.training.quality import effects, examples
@@ -56,6 +57,7 @@ def changes(tones: np.ndarray, rng: np.random.Generator) -> dict[str, Callable[[
         "levels x 2": lambda rgb: effects.scaled(rgb, 2),
         "levels x 0.2": lambda rgb: effects.scaled(rgb, 0.2),
         "half covered": half_covered,
+        "rendered by SAVE": Enhancer.default().enhance,
     }
 
 

@@ -4,6 +4,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 
 from dermaflow.imaging.camera.lesions import paint_lesion
 from dermaflow.imaging.pictures import PICTURE_SUFFIXES, find_files, load_picture
+from dermaflow.imaging.save import Enhancer
 from dermaflow.imaging.tables import read_table
 from dermaflow.training.quality import effects
 from dermaflow.training.quality.effects import Rgb, Rng
@@ -75,6 +77,8 @@ def of_skin(files: Sequence[Path], tones: NDArray[np.float64], rng: Rng) -> Iter
         if number % 6 == 0:  # So that glare is called glare.
             yield Example("glare", effects.with_glare(varied(rgb), rng, rng.uniform(0.01, 0.4)))
             yield Example("glare", effects.scaled(rgb, rng.uniform(1.2, 2.2)))
+        if number % 4 == 1:
+            yield from _in_false_colours(varied(effects.cropped(rgb, rng, 0.8)), number // 4, rng)
         if number % 20 == 0:
             painted = paint_lesion(667, 500, seed=1000, number=int(rng.integers(2**31)))
             yield Example("simulated", effects.through_a_camera(painted, rng), blurred=False)
@@ -99,6 +103,23 @@ def of_other_things(
             yield Example("other", varied(effects.cropped(rgb, rng, 0.3)), not_skin=True)
     for scene in SCENES * drawings:
         yield Example(scene.__name__, varied(effects.cropped(scene(rng), rng, 0.9)), not_skin=True)
+
+
+def _in_false_colours(rgb: Rgb, number: int, rng: Rng) -> Iterator[Example]:
+    """Skin as a model for white light must not be given it."""
+    yield Example("rendered", _renderers()[number % 4].enhance(rgb), not_skin=True)
+    red, _, blue = rgb.mean((0, 1))
+    if number % 2 and red > 1.2 * blue:  # Swapped, a lilac picture would still look real.
+        yield Example("swapped", rgb[..., ::-1].copy(), not_skin=True)
+    elif number % 2 == 0:
+        tinted = rgb[..., 1:2] * rng.normal((1.15, 0.95, 0.9), 0.06)
+        yield Example("tinted grey", np.clip(tinted, 0, 255).astype(np.uint8), not_skin=True)
+
+
+@cache
+def _renderers() -> list[Enhancer]:
+    default = Enhancer.default()
+    return [default, Enhancer("paper"), default, Enhancer("contrast")]
 
 
 def _blurred(rgb: Rgb, rng: Rng) -> Rgb:

@@ -9,6 +9,7 @@ from dermaflow.imaging.camera.lesions import paint_lesion
 from dermaflow.imaging.camera.simulator import Dermatoscope
 from dermaflow.imaging.pictures import find_files, load_picture
 from dermaflow.imaging.quality import gate
+from dermaflow.imaging.save import Enhancer
 from dermaflow.nodes.dermoscopy.quality import QualityGate
 from dermaflow.protocols import Frame, Origin
 from dermaflow.runtime import Harness
@@ -108,6 +109,12 @@ def test_real_pictures_pass_at_any_resolution(rejected, real, data):
 def test_dark_skin_is_not_darkness(rejected, real, data):
     darkest = effects.skin_colours(data / "spectra/skin_issa.csv")[0]
     assert rejected(effects.toned(rgb, darkest) for rgb in real.values()) <= 0.03
+
+
+def test_real_pictures_in_false_colours_are_rejected(rejected, real):
+    pictures = list(real.values())[::4]
+    assert rejected(map(Enhancer.default().enhance, pictures)) > 0.95
+    assert rejected((rgb[..., 1:2] * (1, 0.8, 0.75)).astype(np.uint8) for rgb in pictures) > 0.95
 
 
 def test_plain_skin_mostly_passes(rejected, real):
