@@ -49,9 +49,8 @@ def magnitudes(grey: Grey) -> Floats:
 
 
 def as_bytes(bank: Floats) -> Grey:
-    return np.asarray(cv2.convertScaleAbs(bank.reshape(len(bank), -1), alpha=GAIN)).reshape(
-        bank.shape
-    )
+    rows = cv2.convertScaleAbs(bank.reshape(len(bank), -1), alpha=GAIN)
+    return np.asarray(rows, np.uint8).reshape(bank.shape)
 
 
 def _filter(picture: Floats, across: Floats, down: Floats) -> Floats:

@@ -15,23 +15,28 @@ FEATURES = (
     "difference_variance",
 )
 _GAPS = np.arange(256.0)
+_ABOVE = (_GAPS[:255, None] + _GAPS < 256).astype(np.float32)
 
 
 def features(grey: NDArray[np.uint8]) -> NDArray[np.float64]:
     """`FEATURES` of the symmetric, normalised matrix at 90°, one pixel apart, with 256 levels.
 
     The definitions are scikit-image's or, for the two that it lacks, Haralick's. Inertia is
-    another name for contrast. Only energy needs the matrix itself: the rest follow from the
-    histogram of differences, and the variance.
+    another name for contrast. All but energy follow from the sums of the matrix's
+    rows and of its diagonals.
     """
     if len(grey) < 2:
         raise ValueError("a co-occurrence matrix needs a picture of two rows or more")
     upper, lower = grey[:-1], grey[1:]
     pairs = upper.size
     counts = cv2.calcHist([upper, lower], [0, 1], None, [256, 256], [0, 256, 0, 256])
-    energy = cv2.norm(cv2.add(counts, cv2.transpose(counts))) / (2 * pairs)
-    gaps, levels = _histogram(cv2.absdiff(upper, lower)), _histogram(upper) + _histogram(lower)
-    gaps, levels = gaps / pairs, levels / (2 * pairs)
+    matrix = cv2.add(counts, cv2.transpose(counts))
+    energy = cv2.norm(matrix) / (2 * pairs)
+    levels = cv2.reduce(matrix, 0, cv2.REDUCE_SUM, dtype=cv2.CV_64F).ravel() / (2 * pairs)
+    # Read in rows of 257, each diagonal is a column. The last cell is left over.
+    sheared = matrix.ravel()[:-1].reshape(255, 257)[:, :256] * _ABOVE
+    gaps = cv2.reduce(sheared, 0, cv2.REDUCE_SUM, dtype=cv2.CV_64F).ravel() / pairs
+    gaps[0] = (gaps[0] + float(matrix[-1, -1]) / pairs) / 2
     variance = levels @ (_GAPS - levels @ _GAPS) ** 2
     contrast, dissimilarity = gaps @ _GAPS**2, gaps @ _GAPS
     seen = gaps[gaps > 0]
@@ -47,7 +52,3 @@ def features(grey: NDArray[np.uint8]) -> NDArray[np.float64]:
             contrast - dissimilarity**2,
         ]
     )
-
-
-def _histogram(grey: cv2.typing.MatLike) -> NDArray[np.float64]:
-    return cv2.calcHist([grey], [0], None, [256], [0, 256]).ravel().astype(np.float64)

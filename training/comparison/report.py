@@ -124,7 +124,7 @@ def _plot(scores: Mapping[str, Any]) -> Figure:
         levels.plot([100 / len(part["classes"])] * 2, [row - 0.5, row + 0.5], ":", color="grey")
     levels.set_yticks(range(len(variants)), [f"{model}, {name}" for model, name, _ in variants])
     levels.set(xlim=(0, 100), ylim=(len(variants) - 0.5, -0.5), xlabel="Balanced accuracy, %")
-    levels.set_title("95% intervals; ticks are seeds, dots are chance", fontsize=10)
+    levels.set_title("95% intervals; ticks: seeds; dotted: chance", fontsize=10)
     for axes in gains:
         for row, test in enumerate(tests):
             _interval(axes, test["difference"], row, f"C{names.index(test['variant'])}")

@@ -16,7 +16,7 @@ PERMUTATIONS = 20_000
 
 def summarise(results: Results, split: str) -> dict[str, Any]:
     """What scores.json holds. A score is [value, low, high], with a 95% interval by lesion."""
-    tests = [
+    tests: list[dict[str, Any]] = [
         {"model": model, "variant": variant, "baseline": baseline}
         | paired(seeds, variants[baseline])
         for model, variants in results.items()

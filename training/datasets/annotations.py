@@ -76,9 +76,9 @@ def read_yolo(files: Sequence[Path], pictures: Sequence[Path]) -> list[Sample]:
     names = given if isinstance(given, dict) else dict(enumerate(given))
     places: dict[Path, str | None] = {}
     for file, project in projects.items():
-        for place, split in _yolo_splits(file, project):
+        for place, named in _yolo_splits(file, project):
             # A folder that serves as two splits is ours to divide.
-            places[place] = split if places.get(place, split) == split else None
+            places[place] = named if places.get(place, named) == named else None
     samples = []
     for picture in pictures:
         apart = re.sub(r"(?is)^(.*)images/", r"\1labels/", picture.as_posix())

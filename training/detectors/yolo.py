@@ -100,8 +100,8 @@ def read_checkpoint(path: Path, trust: bool) -> tuple[Any, dict[str, Any]]:
     except (TypeError, RuntimeError, ImportError, AttributeError) as error:
         advice = "" if trust else ". If it has layers of its own and you trust it, pass --trust"
         raise ValueError(f"{path} cannot be read as an ultralytics model{advice}") from error
-    model = checkpoint.get("ema") or checkpoint.get("model")
-    if type(model) is not DetectionModel:
+    model: Any = checkpoint.get("ema") or checkpoint.get("model")
+    if type(model).__name__ != DetectionModel.__name__:
         raise ValueError(f"{path} holds no YOLO detection model, but {type(model).__name__}")
     if model.yaml.get("channels", 3) != 3:
         raise ValueError(f"{path} does not read RGB pictures")

@@ -67,7 +67,7 @@ class Screening(Finding):
 
         def moved(picture: Picture, size: int) -> Picture:
             part = resize(crop(picture, tuple(region * len(picture))), size, size)
-            return np.ascontiguousarray(np.rot90(part, turns)[::flip])
+            return np.ascontiguousarray(np.rot90(part, int(turns))[::flip])
 
         unknown = np.full((half, half), self.UNKNOWN, np.float32)
         return moved(grey, side), unknown if mask is None else moved(mask, half) / np.float32(255)
