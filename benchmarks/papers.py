@@ -1,11 +1,12 @@
 """Times the papers' methods on one core, beside the libraries that they come from.
 
     python benchmarks/papers.py texture PICTURE
-    python benchmarks/papers.py detectors DATA MODEL... [--side 640]
+    python benchmarks/papers.py detectors DATA MODEL... [--side 640] [--int8]
     python benchmarks/papers.py verdict DATA
 
 Each MODEL is a folder that `dermaflow train` wrote, with its checkpoints. Both sides get the same
-weights and the pictures of `val`. `--side` runs a YOLO at another size, for its speed alone.
+weights and the pictures of `val`. `--side` runs a YOLO at another size, for its speed alone, and
+`--int8` quantises it as `train` would from 320 pixels up.
 Times are processor time, so other work on the computer counts for little.
 
 `verdict` asks whether the shipped Gabor-CNN adds anything to the default model, on `val`.
@@ -16,6 +17,7 @@ import math
 import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import cv2
@@ -30,14 +32,14 @@ from sklearn.model_selection import GroupKFold, cross_val_predict
 
 from dermaflow.imaging import gabor, glcm
 from dermaflow.imaging.pictures import load_picture
-from dermaflow.models.boxes import BoxModel, strongest
-from dermaflow.models.card import MALIGNANT, SHIPPED, Card, model_folder
+from dermaflow.models.boxes import BoxModel
+from dermaflow.models.card import MALIGNANT, SHIPPED, Card, model_folder, sha256
 from dermaflow.models.framing import extent
 from dermaflow.models.gabor import grey_at
 from dermaflow.models.serving import open_model
 from dermaflow.training import metrics
 from dermaflow.training.datasets.folders import read_dataset
-from dermaflow.training.detectors import pipeline
+from dermaflow.training.detectors import pipeline, shrinking
 from dermaflow.training.detectors.task import Detecting
 from dermaflow.training.examples import Pool
 from dermaflow.training.outcomes import OVERLAPS, Outcomes
@@ -118,12 +120,24 @@ def library_predict(
 
 
 def served_rows(model: BoxModel, rgb: Any) -> Rows:
-    """The served boxes with the network's own scores: a row for each likely class."""
-    finder = model.card.finder
-    boxes, scores = model.candidates(rgb)
-    kept = strongest(boxes, scores.max(1), finder.confidence, finder.overlap)
-    sure = np.argwhere(scores[kept] > finder.confidence)
-    return np.array([[*boxes[kept[i]], scores[kept[i], k], k] for i, k in sure]).reshape(-1, 6)
+    """The served boxes, with their scores before calibration: a row for each likely class."""
+    rows = [
+        [*seen.outline.box, score, label]
+        for seen in model.look(rgb, rgb)
+        for label, score in enumerate(np.exp(seen.logits))
+        if seen.outline and score > model.card.finder.confidence
+    ]
+    return np.reshape(rows, (-1, 6))
+
+
+def in_int8(model: BoxModel, folder: Path, pictures: Sequence[Any]) -> BoxModel:
+    file = model.card.finder.file
+    with TemporaryDirectory() as scratch:
+        small = Path(scratch, file)
+        shrinking.quantise(folder / file, small, [model.feed(each)[0] for each in pictures])
+        return BoxModel(
+            small.parent, card=model.card.model_copy(update={"sha256": {file: sha256(small)}})
+        )
 
 
 def mean_ap(found: Sequence[Rows], truth: Sequence[Any], labels: Sequence[int]) -> float:
@@ -143,7 +157,7 @@ def mean_ap(found: Sequence[Rows], truth: Sequence[Any], labels: Sequence[int]) 
     return 100 * float(np.mean(per_class))
 
 
-def detectors(data: Path, folders: Sequence[Path], side: int | None) -> None:
+def detectors(data: Path, folders: Sequence[Path], side: int | None, int8: bool) -> None:
     for folder in folders:
         card = Card.read(folder)
         samples = pipeline.usable(data, Plan("", classes=card.classes), lambda _: None)
@@ -154,6 +168,9 @@ def detectors(data: Path, folders: Sequence[Path], side: int | None) -> None:
             card, val = card.model_copy(update={"finder": finder}), val[:15]
         model, render = BoxModel(folder, card=card), renderer(card.input, mode_of(card))
         pictures = [render(load_picture(sample.path)) for sample in val]
+        if int8:
+            examples = [s for s in samples if s.split == "train"][:: 250 if side else 32]
+            model = in_int8(model, folder, [render(load_picture(s.path)) for s in examples])
         ours, _ = timed(lambda rgb, model=model: model.read(rgb, rgb), pictures)
         theirs, wanted = timed(predict, pictures)
         line = f"{card.architecture} at {card.finder.width}: {ours:.1f} ms against {theirs:.1f}"
@@ -200,6 +217,7 @@ if __name__ == "__main__":
     parser.add_argument("topic", choices=["texture", "detectors", "verdict"])
     parser.add_argument("paths", type=Path, nargs="+")
     parser.add_argument("--side", type=int)
+    parser.add_argument("--int8", action="store_true")
     arguments = parser.parse_args()
     torch.set_num_threads(1)
     cv2.setNumThreads(1)
@@ -208,4 +226,4 @@ if __name__ == "__main__":
     elif arguments.topic == "verdict":
         verdict(arguments.paths[0])
     else:
-        detectors(arguments.paths[0], arguments.paths[1:], arguments.side)
+        detectors(arguments.paths[0], arguments.paths[1:], arguments.side, arguments.int8)
