@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
+PEERS := .venv-peers
 FOLDERS := cli clinic config console imaging models nodes protocols runtime training
 
 .PHONY: demo test faults soak lint typed bench
@@ -23,8 +24,10 @@ lint: $(VENV)/.dev typed
 	$(BIN)/mypy -p dermaflow
 	PYTHONPATH=build/typed $(BIN)/lint-imports --no-cache
 
-bench: $(VENV)/.core
-	$(BIN)/python benchmarks/live_graph.py
+# In a network of its own, so that no peer's discovery or telemetry reaches anything.
+bench: $(PEERS)/.installed
+	unshare --map-root-user --net sh -c \
+		'ip link set lo up && $(PEERS)/bin/python benchmarks/peers $(ARGS)'
 
 # Static tools cannot follow pyproject.toml's mapping of X/ to dermaflow.X, so they get links.
 typed:
@@ -42,3 +45,8 @@ $(VENV)/.core: pyproject.toml | $(BIN)/python
 $(VENV)/.dev: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet --editable '.[train,ray,dev]'
 	@touch $@ $(VENV)/.core
+
+$(PEERS)/.installed: pyproject.toml benchmarks/peers/requirements.txt
+	$(PYTHON) -m venv $(PEERS)
+	$(PEERS)/bin/pip install --quiet --editable . --requirement benchmarks/peers/requirements.txt
+	@touch $@

@@ -1,0 +1,52 @@
+"""Runs programs, and measures each with all the processes below it."""
+
+import signal
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import psutil
+
+DERMAFLOW = Path(sys.executable).with_name("dermaflow")
+
+
+def seconds_for(command, **options):
+    began = time.perf_counter()
+    done = subprocess.run(command, capture_output=True, text=True, timeout=900, **options)
+    if done.returncode:
+        sys.exit(f"{command} failed:\n{done.stdout}{done.stderr}")
+    return time.perf_counter() - began
+
+
+@contextmanager
+def running(command, log, **options):
+    with (
+        log.open("w") as output,
+        psutil.Popen(command, stdout=output, stderr=output, **options) as program,
+    ):
+        try:
+            yield program
+        finally:
+            program.send_signal(signal.SIGINT)
+
+
+def wait_for(condition, program, log):
+    while not (found := condition()):
+        if program.poll() is not None:
+            sys.exit(log.read_text())
+        time.sleep(0.01)
+    return found
+
+
+def family(program):
+    return [program, *program.children(recursive=True)]
+
+
+def cpu_s(program):
+    return sum(sum(process.cpu_times()[:2]) for process in family(program))
+
+
+def memory_mb(program):
+    return sum(process.memory_full_info().pss for process in family(program)) / 1e6
