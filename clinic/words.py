@@ -14,7 +14,7 @@ CLASS_NAMES = {
     "VASC": "Vascular lesion",
 }
 BANDS: dict[Band, str] = {"low": "Low risk", "raised": "Raised risk", "high": "High risk"}
-PRIOR = "Probabilities reflect a training set that is half malignant, not a clinic's case mix."
+PRIOR = "Probabilities reflect the training set (by default half malignant), not a clinic's mix."
 DISCLAIMER = "Research software. Not a certified medical device."
 
 

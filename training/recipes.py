@@ -69,14 +69,18 @@ def _tiers(live: Pass, *more: Pass) -> dict[TierName, Tier]:
 
 _TIGHT = Framing(margin=1.15, least=0.25)
 _WIDE = Framing(margin=1.6, least=0.5)
-_DINOV2 = (
-    Pass(file="dinov2.onnx", side=168, weight=0.5),
-    Pass(file="dinov2.onnx", side=224, views=(1, 6, 7)),
-)
 
 ARCHITECTURES = {
-    "ensemble": _tiers(*_DINOV2, Pass(file="convnext.onnx", side=224, views=(2, 3, 4), weight=1.5)),
-    "dinov2": _tiers(*_DINOV2),
+    "ensemble": _tiers(
+        Pass(file="convnext.onnx", side=160, framing=_TIGHT, weight=0.6),
+        Pass(file="dinov2.onnx", side=196, views=(3,), framing=_TIGHT),
+        Pass(file="dinov2.onnx", side=224, views=(6,)),
+        Pass(file="convnext.onnx", side=224, views=(1, 7), weight=1.6),
+    ),
+    "dinov2": _tiers(
+        Pass(file="dinov2.onnx", side=168, weight=0.5),
+        Pass(file="dinov2.onnx", side=224, views=(1, 6, 7)),
+    ),
     "convnext": _tiers(
         Pass(file="convnext.onnx", side=160, framing=_TIGHT, weight=0.5),
         Pass(file="convnext.onnx", side=256, views=(6,), framing=_WIDE),
