@@ -29,6 +29,7 @@ def compare(
     classes: options.Classes = None,
     epochs: options.Epochs = None,
     side: options.Side = None,
+    batch: options.Batch = None,
     preset: options.PresetChoice = None,
     split: Annotated[
         Split, typer.Option(case_sensitive=False, help="The pictures to score.")
@@ -57,6 +58,7 @@ def compare(
         classes=listed(classes),
         epochs=epochs,
         side=side,
+        batch=batch,
         preset=preset and preset.value,
         trials=0,
         resplit=resplit,

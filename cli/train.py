@@ -40,6 +40,9 @@ PresetChoice = Annotated[
 Side = Annotated[
     int | None, typer.Option(min=1, help="The input size of a detector or gabor-cnn, in pixels.")
 ]
+Batch = Annotated[
+    int | None, typer.Option(min=2, max=1024, help="A detector's pictures a step. Unset: 16.")
+]
 Trust = Annotated[
     bool, typer.Option("--trust", help="Load a .pt file without restriction: it may run any code.")
 ]
@@ -54,7 +57,7 @@ def train(
     arch: Annotated[
         str,
         typer.Argument(
-            help="mobilenet (quickest), convnext, dinov2, ensemble (convnext and dinov2); the"
+            help="mobilenet (quickest), convnext, dinov2, ensemble (all three, for a GPU); the"
             " papers' yolov8, yolov10, yolo11, ssd, ssdlite and gabor-cnn; or one that starts with"
             " ultrasound-."
         ),
@@ -90,6 +93,7 @@ def train(
     ] = False,
     preset: PresetChoice = None,
     side: Side = None,
+    batch: Batch = None,
     weights: Annotated[
         Path | None,
         typer.Option(exists=True, dir_okay=False, help="A YOLO's .pt file to start from."),
@@ -139,6 +143,7 @@ def train(
         classes=listed(classes),
         preset=preset and preset.value,
         side=side,
+        batch=batch,
         weights=weights,
         trust=trust,
         no_gabor=no_gabor,

@@ -17,6 +17,7 @@ _TAKEN_BY = {
     "input": [*ARCHITECTURES, *DETECTORS],
     **dict.fromkeys(["own_finder", "only"], (*ARCHITECTURES,)),
     **dict.fromkeys(["preset", "side"], (*DETECTORS, GABOR)),
+    "batch": [*DETECTORS],
     **dict.fromkeys(["weights", "trust"], _YOLOS),
     **dict.fromkeys(["no_gabor", "plain_cnn", "trials"], (GABOR,)),
 }

@@ -2,7 +2,7 @@
 
 import logging
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,22 +16,31 @@ from numpy.typing import NDArray
 from dermaflow.models.framing import Picture
 from dermaflow.models.reading import softmax
 from dermaflow.models.session import open_network
+from dermaflow.training.recipes import Precision
 
 FLOAT_TOLERANCE = 1e-3
 """The most that any probability may differ between torch and the float32 file."""
-INT8_TOLERANCE = 0.03
-"""The most probability that int8 may move, on average. Past it, the float32 file is kept."""
+SHRINKING_TOLERANCE = 0.03
+"""The most probability that a smaller file may move, on average. Past it, float32 is kept."""
+
+Probabilities = Callable[[Path], list[NDArray[np.float64]]]
+"""From torch and from a file, with the classes along the last axis."""
 
 
-def export_finder(network: Any, path: Path, pictures: Sequence[Picture]) -> dict[str, Any]:
+def export_finder(
+    network: Any, path: Path, pictures: Sequence[Picture], precision: Precision = "float32"
+) -> dict[str, Any]:
     """Returns the result of the parity check."""
+
+    def probabilities(file: Path) -> list[NDArray[np.float64]]:
+        return [softmax(np.stack([odds, 0 * odds], -1)) for odds in _both(network, file, pictures)]
+
     write_network(network, path, pictures[0], ["odds"], None)
-    wanted, got = (np.tanh(odds / 2) / 2 for odds in _both(network, path, pictures))
-    return {"precision": "float32", "largest_difference": _parity(wanted, got)}
+    return _check_and_shrink(path, probabilities, precision)
 
 
 def export_classifier(
-    network: Any, path: Path, pictures: Sequence[Picture], *, int8: bool
+    network: Any, path: Path, pictures: Sequence[Picture], precision: Precision = "float32"
 ) -> dict[str, Any]:
     """Returns the result of the parity check. The file takes pictures of any size."""
 
@@ -40,18 +49,24 @@ def export_classifier(
 
     any_size = {1: torch.export.Dim.DYNAMIC, 2: torch.export.Dim.DYNAMIC}
     write_network(network, path, pictures[0], ["evidence", "features"], (any_size,))
+    return _check_and_shrink(path, probabilities, precision)
+
+
+def _check_and_shrink(
+    path: Path, probabilities: Probabilities, precision: Precision
+) -> dict[str, Any]:
     parity = {"precision": "float32", "largest_difference": _parity(*probabilities(path))}
-    if not int8:
+    if precision == "float32":
         return parity
     with TemporaryDirectory(dir=path.parent) as scratch:
         small = Path(scratch, path.name)
-        _quantise(path, small)
+        (_quantise if precision == "int8" else _halve)(path, small)
         wanted, got = probabilities(small)
-        moved = float(np.abs(wanted - got).sum(1).mean() / 2)
-        if moved <= INT8_TOLERANCE:
+        moved = float(np.abs(wanted - got).sum(-1).mean() / 2)
+        if moved <= SHRINKING_TOLERANCE:
             small.replace(path)
-            parity["precision"] = "int8"
-    return parity | {"probability_moved_by_int8": round(moved, 4)}
+            parity["precision"] = precision
+    return parity | {f"probability_moved_by_{precision}": round(moved, 4)}
 
 
 def export_detector(
@@ -111,6 +126,18 @@ def _quantise(source: Path, target: Path) -> None:
         quantize_dynamic(
             source, target, op_types_to_quantize=["MatMul"], per_channel=True, reduce_range=True
         )
+
+
+def _halve(source: Path, target: Path) -> None:
+    """Stores the filters as float16. ONNX Runtime makes them float32 again as it loads them."""
+    model = onnx.load(source)
+    for weights in model.graph.initializer:
+        if weights.data_type == onnx.TensorProto.FLOAT and len(weights.dims) > 1:
+            name, half = weights.name, onnx.numpy_helper.to_array(weights).astype(np.float16)
+            weights.CopyFrom(onnx.numpy_helper.from_array(half, f"{name}.half"))
+            cast = onnx.helper.make_node("Cast", [weights.name], [name], to=onnx.TensorProto.FLOAT)
+            model.graph.node.insert(0, cast)
+    onnx.save(model, target)
 
 
 def _both(

@@ -1,7 +1,7 @@
 """The training loop. A step depends only on the seed and its number, so resuming is exact."""
 
-import math
 import time
+from collections import defaultdict
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
@@ -10,13 +10,14 @@ import numpy as np
 import torch
 from rich.console import Console
 from rich.progress import Progress
-from torch import nn
+from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves, tree_map
 
+from dermaflow.training.batches import Batches
 from dermaflow.training.recipes import Recipe
 from dermaflow.training.tasks import Task
 
-CHECKPOINT_VERSION = 1
+CHECKPOINT_VERSION = 2
 CHECKPOINT_EVERY_S = 120
 WARM_UP_STEPS = 60
 COOL_DOWN_SHARE = 0.5
@@ -40,7 +41,8 @@ def fit(
     """Trains, or goes on from `checkpoint`. Returns the averaged network, and its epochs."""
     torch.manual_seed(seed)
     network = task.network(pretrained=not checkpoint.exists())
-    network.to(device, memory_format=torch.channels_last)
+    for module in (network, *task.teachers):
+        module.to(device, memory_format=torch.channels_last)
     optimiser = torch.optim.AdamW(_parameter_groups(network, task.recipe, decay), fused=True)
     average = deepcopy(network).requires_grad_(False)
     parts = {"network": network, "average": average, "optimiser": optimiser}
@@ -51,36 +53,39 @@ def fit(
         for layer in network.layers()[1:]:
             layer.compile(dynamic=False)
 
-    batch = task.recipe.batch
-    per_epoch = math.ceil(len(task.pool.samples) / batch)
+    batches = Batches(task, seed)
+    per_epoch = batches.per_epoch
     steps = epochs * per_epoch
+    bfloat16 = _has_bfloat16(device)
+    means, values = _floats(average), _floats(network)
     console = Console(stderr=True)
-    losses, saved_at = [], time.monotonic()
+    losses, saved_at, saving_s = [], time.monotonic(), 0.0
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
         bar = progress.add_task(checkpoint.stem, total=steps, completed=done)
-        for step in range(done, steps):
+        for step, (step_seed, batch) in enumerate(batches.load(range(done, steps), device), done):
             epoch, index = divmod(step, per_epoch)
-            order = task.pool.epoch(np.random.default_rng([seed, 0, epoch]))
-            samples = [order[(index * batch + i) % len(order)] for i in range(batch)]
-            rng = np.random.default_rng([seed, 1, step])
-            torch.manual_seed(int(rng.integers(2**62)))
-            inputs, targets = tree_map(lambda part: part.to(device), task.batch(samples, rng))
+            torch.manual_seed(step_seed)
+            inputs, targets = tree_map(lambda part: part.to(device, non_blocking=True), batch)
             for group in optimiser.param_groups:
                 group["lr"] = group["peak"] * rate_share(step, steps)
-            with torch.autocast(device, torch.bfloat16, enabled=_has_bfloat16(device)):
-                output = network(*tree_leaves(inputs))
+            with torch.autocast(device, torch.bfloat16, enabled=bfloat16):
+                output, targets = network(*tree_leaves(inputs)), task.teach(inputs, targets)
             loss = task.loss(output, targets)
             optimiser.zero_grad()
             loss.backward()  # type: ignore[no-untyped-call]
             if not nn.utils.clip_grad_norm_(network.parameters(), 1).isfinite():
                 raise DivergedError(f"training diverged in epoch {epoch + 1}")
             optimiser.step()
-            _blend(average, network, max(1 / AVERAGED_STEPS, 8 / (8 + step)))
+            torch._foreach_lerp_(means, values, max(1 / AVERAGED_STEPS, 8 / (8 + step)))
 
             losses.append(loss.item())
             progress.advance(bar)
-            if index + 1 == per_epoch or time.monotonic() - saved_at > CHECKPOINT_EVERY_S:
+            unsaved_s = time.monotonic() - saved_at
+            # On a GPU an epoch can take less time than saving it.
+            worth_saving = index + 1 == per_epoch and unsaved_s > 20 * saving_s
+            if worth_saving or unsaved_s > CHECKPOINT_EVERY_S or step + 1 == steps:
                 _store(checkpoint, parts, step + 1)
+                saving_s = time.monotonic() - saved_at - unsaved_s
                 console.print(
                     f"{checkpoint.stem}: epoch {(step + 1) / per_epoch:.1f} of {epochs},"
                     f" loss {np.mean(losses):.3f}"
@@ -114,10 +119,13 @@ def _parameter_groups(network: Any, recipe: Recipe, decay: float) -> list[dict[s
             parameter.requires_grad_(False)
         for layer in layers[: recipe.frozen]:
             layer.requires_grad_(False)
+    groups = defaultdict(list)
+    for parameter, rate in rates.items():
+        if parameter.requires_grad:
+            groups[rate, decay * (parameter.ndim > 1)].append(parameter)
     return [
-        {"params": [parameter], "peak": rate, "weight_decay": decay * (parameter.ndim > 1)}
-        for parameter, rate in rates.items()
-        if parameter.requires_grad
+        {"params": parameters, "peak": rate, "weight_decay": weight_decay}
+        for (rate, weight_decay), parameters in groups.items()
     ]
 
 
@@ -128,12 +136,8 @@ def _has_bfloat16(device: str) -> bool:
     return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
-def _blend(average: nn.Module, network: nn.Module, share: float) -> None:
-    for mean, value in zip(
-        average.state_dict().values(), network.state_dict().values(), strict=True
-    ):
-        if mean.is_floating_point():
-            mean.lerp_(value, share)
+def _floats(network: nn.Module) -> list[Tensor]:
+    return [value for value in network.state_dict().values() if value.is_floating_point()]
 
 
 def _store(checkpoint: Path, parts: dict[str, Any], steps: int) -> None:

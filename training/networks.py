@@ -95,8 +95,8 @@ class ConvNeXt(Classifier):
 class Transformer(Classifier):
     """A vision transformer for square pictures of any size that is a whole number of patches."""
 
-    PATCHES_IN_TRAINING = 128
-    """Training sees a random choice of patches, which halves its cost and regularises it."""
+    PATCHES_IN_TRAINING = 0.7
+    """Training sees this share of the patches, at random: it costs less, and regularises."""
 
     def __init__(self, body: Any, classes: int) -> None:
         super().__init__(body, classes)
@@ -113,7 +113,8 @@ class Transformer(Classifier):
         tokens = (patches + positions).flatten(2).transpose(1, 2)
         if self.training:
             order = torch.rand(tokens.shape[:2], device=x.device).argsort(1)
-            tokens = tokens.take_along_dim(order[:, : self.PATCHES_IN_TRAINING, None], 1)
+            kept = round(self.PATCHES_IN_TRAINING * order.shape[1])
+            tokens = tokens.take_along_dim(order[:, :kept, None], 1)
         summary = (body.cls_token + body.pos_embed[:, :1]).expand(x.shape[0], -1, -1)
         tokens = body.norm(body.blocks(torch.cat([summary, tokens], 1)))
         features: Tensor = tokens[:, 1:] + tokens[:, :1]

@@ -11,10 +11,10 @@ from dermaflow.training import export, finishing, runs
 from dermaflow.training.datasets.folders import Tell
 from dermaflow.training.examples import Pool
 from dermaflow.training.loop import find_device, fit
-from dermaflow.training.recipes import ARCHITECTURES, RECIPES, classifiers
+from dermaflow.training.recipes import ARCHITECTURES, Recipe, recipes_of
 from dermaflow.training.runs import Plan as Plan
 from dermaflow.training.survey import renderer, rendering
-from dermaflow.training.tasks import Classifying, Finding, Task
+from dermaflow.training.tasks import Classifying, Finding, Imitating, Task
 
 LEAST_OUTLINED = 20
 
@@ -24,9 +24,9 @@ usable = runs.read
 
 def train(plan: Plan, data: Path, out: Path, tell: Tell) -> Card | None:
     """Trains, or resumes. Returns the card, unless the plan is for only one of the networks."""
-    networks = ["finder"] * plan.own_finder + classifiers(plan.architecture)
-    if plan.only not in (None, *networks):
-        raise ValueError(f"--only takes one of this model's networks: {', '.join(networks)}")
+    recipes = recipes_of(plan.architecture, plan.own_finder)
+    if plan.only not in (None, *recipes):
+        raise ValueError(f"--only takes one of this model's networks: {', '.join(recipes)}")
     device = find_device(plan.device)
     training, val = runs.choose(usable(data, plan, tell), plan, tell)
     if plan.own_finder and (outlined := sum(s.outlined for s in training)) < LEAST_OUTLINED:
@@ -34,16 +34,16 @@ def train(plan: Plan, data: Path, out: Path, tell: Tell) -> Card | None:
     runs.preload([*val, *training])
     checkpoints = runs.claim(out, plan, [*training, *val])
 
-    pool, history = Pool(training), {}
-    for name in [plan.only] if plan.only else networks:
-        recipe = RECIPES[name]
-        finding = name == "finder"
-        task = Finding(recipe, pool) if finding else Classifying(recipe, pool, renderer(plan.input))
+    pool, history, trained = Pool(training), {}, dict[str, Any]()
+    for name in [*recipes[plan.only].teachers, plan.only] if plan.only else recipes:
+        recipe = recipes[name]
+        task = _task(recipe, pool, plan, [trained[teacher] for teacher in recipe.teachers])
         epochs = plan.epochs or recipe.epochs
         checkpoint = checkpoints / f"{name}.pt"
         network, epochs_done = fit(
             task, checkpoint, epochs=epochs, seed=plan.seed, device=device, compiled=plan.compiled
         )
+        trained[name] = network
         if not plan.only:
             (out / CARD).unlink(missing_ok=True)
             parity = _export(task, network, out / f"{name}.onnx")
@@ -55,23 +55,30 @@ def train(plan: Plan, data: Path, out: Path, tell: Tell) -> Card | None:
     return finishing.finish(draft, out, training, val)
 
 
+def _task(recipe: Recipe, pool: Pool, plan: Plan, teachers: list[Any]) -> Task:
+    if recipe.kind == "Finder":
+        return Finding(recipe, pool)
+    kind = Imitating if teachers else Classifying
+    return kind(recipe, pool, renderer(plan.input), teachers=teachers)
+
+
 def _export(task: Task, network: Any, path: Path) -> dict[str, Any]:
     rng = np.random.default_rng(0)
     pictures = list(task.batch(task.pool.epoch(rng)[:16], rng)[0].numpy())
-    if isinstance(task, Finding):
-        return export.export_finder(network, path, pictures)
-    return export.export_classifier(network, path, pictures, int8=task.recipe.int8)
+    write = export.export_finder if isinstance(task, Finding) else export.export_classifier
+    return write(network, path, pictures, task.recipe.precision)
 
 
 def _draft(plan: Plan, out: Path, pool: Pool, history: dict[str, Any]) -> Card:
     """A card that serves the networks as they are, uncalibrated."""
+    recipes = recipes_of(plan.architecture, plan.own_finder)
     if plan.own_finder:
-        width, height = RECIPES["finder"].sides
+        width, height = recipes["finder"].sides
         finder = Finder(file="finder.onnx", width=width, height=height, licence=plan.terms)
     else:
         finder = Card.read(SHIPPED).finder
         shutil.copyfile(SHIPPED / finder.file, out / finder.file)
-    files = [finder.file, *(f"{name}.onnx" for name in classifiers(plan.architecture))]
+    files = [finder.file, *(f"{name}.onnx" for name in recipes)]
     return Card(
         architecture=plan.architecture,
         classes=tuple(pool.classes),

@@ -1,9 +1,11 @@
 """The architectures that `train` offers, and how each of their networks is trained and served."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
 
 from dermaflow.models.card import Framing, Pass, Tier, TierName
+
+Precision = Literal["float32", "float16", "int8"]
 
 
 @dataclass(frozen=True)
@@ -24,8 +26,10 @@ class Recipe:
     frozen: int = 0
     """How many of the lowest layers stay as they were pretrained."""
     batch: int = 16
-    int8: bool = False
-    """Whether it is mostly matrix products, which is what int8 makes smaller and faster."""
+    precision: Precision = "float32"
+    """int8 makes matrix products smaller and faster. float16 only halves the file."""
+    teachers: tuple[str, ...] = ()
+    """Networks of the same model whose answers it learns, in place of the labels."""
     options: dict[str, Any] = field(default_factory=dict)
 
 
@@ -43,7 +47,7 @@ RECIPES = {
         layer_decay=0.9,
         frozen=3,
         batch=32,
-        int8=True,
+        precision="int8",
         options={"img_size": 224, "drop_path_rate": 0.1},
     ),
     "convnext": Recipe(
@@ -55,11 +59,28 @@ RECIPES = {
         layer_decay=0.92,
         frozen=9,
         batch=32,
-        int8=True,
+        precision="int8",
         options={"drop_path_rate": 0.1},
     ),
     "mobilenet": Recipe("MobileNet", "mobilenetv3_large_100.ra_in1k", (224,), epochs=8, rate=4e-4),
 }
+"""Short enough for a CPU."""
+
+THOROUGH = {
+    "finder": replace(RECIPES["finder"], epochs=60, batch=64, rate=1.5e-3, precision="float16"),
+    "convnext": replace(RECIPES["convnext"], sides=(224, 256, 288), epochs=30, frozen=0, batch=64),
+    "dinov2": replace(RECIPES["dinov2"], sides=(224, 252, 280), epochs=30, frozen=0, batch=64),
+    "mobilenet": replace(
+        RECIPES["mobilenet"],
+        epochs=120,
+        rate=1.5e-3,
+        head_rate=3e-3,
+        batch=128,
+        precision="float16",
+        teachers=("convnext", "dinov2"),
+    ),
+}
+"""The networks of `ensemble`, the shipped model. They are meant for a GPU."""
 
 
 def _tiers(live: Pass, *more: Pass) -> dict[TierName, Tier]:
@@ -72,10 +93,9 @@ _WIDE = Framing(margin=1.6, least=0.5)
 
 ARCHITECTURES = {
     "ensemble": _tiers(
-        Pass(file="convnext.onnx", side=160, framing=_TIGHT, weight=0.6),
-        Pass(file="dinov2.onnx", side=196, views=(3,), framing=_TIGHT),
-        Pass(file="dinov2.onnx", side=224, views=(6,)),
-        Pass(file="convnext.onnx", side=224, views=(1, 7), weight=1.6),
+        Pass(file="mobilenet.onnx", side=224),
+        Pass(file="dinov2.onnx", side=252, views=(6,), weight=2),
+        Pass(file="convnext.onnx", side=256, views=(1, 7), weight=2),
     ),
     "dinov2": _tiers(
         Pass(file="dinov2.onnx", side=168, weight=0.5),
@@ -94,7 +114,9 @@ ARCHITECTURES = {
 }
 
 
-def classifiers(architecture: str) -> list[str]:
-    """The names of the architecture's recipes."""
-    passes = ARCHITECTURES[architecture]["capture"].passes
-    return list(dict.fromkeys(step.file.removesuffix(".onnx") for step in passes))
+def recipes_of(architecture: str, own_finder: bool) -> dict[str, Recipe]:
+    """The networks to train, each after its teachers."""
+    files = {step.file for step in ARCHITECTURES[architecture]["capture"].passes}
+    wanted = {file.removesuffix(".onnx") for file in files} | ({"finder"} if own_finder else set())
+    recipes = THOROUGH if architecture == "ensemble" else RECIPES
+    return {name: recipe for name, recipe in recipes.items() if name in wanted}

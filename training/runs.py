@@ -39,6 +39,7 @@ class Plan:
     classes: tuple[str, ...] = ()
     preset: str | None = None
     side: int | None = None
+    batch: int | None = None
     weights: Path | None = None
     trust: bool = False
     no_gabor: bool = False

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+import cv2
 import numpy as np
 import torch
 from numpy.random import Generator
@@ -25,6 +26,8 @@ T = TypeVar("T")
 class Task:
     recipe: Recipe
     pool: Pool
+    teachers: Sequence[Any] = field(default=(), kw_only=True)
+    """Trained networks, for `teach` to ask."""
 
     def network(self, pretrained: bool) -> Any:
         raise NotImplementedError
@@ -32,6 +35,10 @@ class Task:
     def batch(self, samples: Sequence[Sample], rng: Generator) -> tuple[Tensor, Tensor]:
         """Pictures and their targets."""
         raise NotImplementedError
+
+    def teach(self, inputs: Any, targets: Tensor) -> Tensor:
+        """The targets to learn, once the batch is on the device."""
+        return targets
 
     def loss(self, output: Any, targets: Tensor) -> Tensor:
         raise NotImplementedError
@@ -67,6 +74,33 @@ class Classifying(Task):
         present = (targets != NO_LESION).float()
         presence = functional.binary_cross_entropy_with_logits(logits[:, -1], present)
         return diagnosis / len(targets) + presence
+
+
+class Imitating(Classifying):
+    """Learns its teachers' answers. It needs no label, so it can learn from blends as well."""
+
+    TEMPERATURE = 2
+
+    def batch(self, samples: Sequence[Sample], rng: Generator) -> tuple[Tensor, Tensor]:
+        pictures, targets = super().batch(samples, rng)
+        views = pictures.numpy()
+        for view, other in zip(views[::2], views[1::2], strict=False):
+            share = rng.uniform(0, 0.5)
+            view[:] = cv2.addWeighted(view, 1 - share, other, share, 0)
+        return pictures, targets
+
+    @torch.no_grad()
+    def teach(self, inputs: Tensor, targets: Tensor) -> Tensor:
+        return torch.stack([each(inputs)[0].float().mean(1) for each in self.teachers]).mean(0)
+
+    def loss(self, output: Any, targets: Tensor) -> Tensor:
+        logits, heat = output[0].float().mean(1), self.TEMPERATURE
+        wanted = (targets[:, :-1] / heat).log_softmax(1)
+        given = (logits[:, :-1] / heat).log_softmax(1)
+        diagnosis = functional.kl_div(given, wanted, reduction="batchmean", log_target=True)
+        present = targets[:, -1].sigmoid()
+        presence = functional.binary_cross_entropy_with_logits(logits[:, -1], present)
+        return heat**2 * diagnosis + presence
 
 
 class Finding(Task):

@@ -68,7 +68,7 @@ def runs_of(base: Plan, models: Sequence[str], inputs: Sequence[str], seeds: int
 def run_all(todo: Sequence[Run], data: Path, out: Path, split: str, tell: Tell) -> Results:
     pipelines = [pipeline_for(run.plan) for run in todo]
     base = todo[0].plan
-    settings = {key: getattr(base, key) for key in ("epochs", "side", "preset")}
+    settings = {key: getattr(base, key) for key in ("epochs", "side", "batch", "preset")}
     samples = runs.read(data, base, tell)
     settings |= {"data": runs.digest(samples), "annotations": _marks_digest(samples)}
     judged = {each: _of_split(each.usable(data, base, _hush), split) for each in set(pipelines)}

@@ -46,7 +46,8 @@ def train(plan: Plan, data: Path, out: Path, tell: Tell) -> Card:
     training, val = runs.choose(usable(data, plan, tell), plan, tell)
     runs.preload([*val, *training])
     weights = plan.weights and sha256(plan.weights)
-    checkpoints = runs.claim(out, plan, [*training, *val], side=recipe.sides[0], weights=weights)
+    settings = {"side": recipe.sides[0], "batch": plan.batch, "weights": weights}
+    checkpoints = runs.claim(out, plan, [*training, *val], **settings)
 
     pool = Pool(training)
     if recipe.as_published:
@@ -90,4 +91,5 @@ def recipe_for(plan: Plan) -> DetectorRecipe:
     if plan.side and (plan.side not in SIDES or (recipe.is_yolo and plan.side % 32)):
         raise ValueError(f"--side is from {SIDES[0]} to {SIDES[-1]}; for a YOLO, a multiple of 32")
     sides = (plan.side,) if plan.side else recipe.sides
-    return replace(recipe, sides=sides, epochs=plan.epochs or recipe.epochs)
+    epochs, batch = plan.epochs or recipe.epochs, plan.batch or recipe.batch
+    return replace(recipe, sides=sides, epochs=epochs, batch=batch)
