@@ -68,8 +68,8 @@ RECIPES = {
 
 THOROUGH = {
     "finder": replace(RECIPES["finder"], epochs=60, batch=64, rate=1.5e-3, precision="float16"),
-    "convnext": replace(RECIPES["convnext"], sides=(224, 256, 288), epochs=30, frozen=0, batch=64),
-    "dinov2": replace(RECIPES["dinov2"], sides=(224, 252, 280), epochs=30, frozen=0, batch=64),
+    "convnext": replace(RECIPES["convnext"], sides=(224, 256, 288), epochs=30, frozen=0),
+    "dinov2": replace(RECIPES["dinov2"], sides=(224, 252, 280), epochs=30, frozen=0),
     "mobilenet": replace(
         RECIPES["mobilenet"],
         epochs=120,
@@ -93,9 +93,9 @@ _WIDE = Framing(margin=1.6, least=0.5)
 
 ARCHITECTURES = {
     "ensemble": _tiers(
-        Pass(file="mobilenet.onnx", side=224),
-        Pass(file="dinov2.onnx", side=252, views=(6,), weight=2),
-        Pass(file="convnext.onnx", side=256, views=(1, 7), weight=2),
+        Pass(file="mobilenet.onnx", side=224, weight=0.5),
+        Pass(file="dinov2.onnx", side=252, views=(6,)),
+        Pass(file="convnext.onnx", side=256, views=(1,)),
     ),
     "dinov2": _tiers(
         Pass(file="dinov2.onnx", side=168, weight=0.5),

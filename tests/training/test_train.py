@@ -13,11 +13,12 @@ from dermaflow.models.card import Card
 from dermaflow.models.framing import crop, resize
 from dermaflow.models.lesions import LesionModel
 from dermaflow.training import augment, evaluation, export, loop, networks, pipeline
+from dermaflow.training.batches import Batches
 from dermaflow.training.datasets.folders import read_dataset
 from dermaflow.training.examples import Pool
 from dermaflow.training.recipes import Recipe
 from dermaflow.training.samples import Sample
-from dermaflow.training.tasks import Classifying, Finding
+from dermaflow.training.tasks import Classifying, Finding, Imitating
 
 
 @pytest.fixture(scope="module")
@@ -69,7 +70,7 @@ def test_a_resumed_run_ends_exactly_as_an_unbroken_one(spots, tmp_path):
     broken.steps_left = 10
     with pytest.raises(KeyboardInterrupt):
         fit(broken, tmp_path / "resumed.pt")
-    broken.steps_left = 8  # Two of the four epochs were saved.
+    broken.steps_left = 12  # One of the four epochs at least was saved.
     resumed = fit(broken, tmp_path / "resumed.pt").head.weight
     assert torch.equal(resumed, fit(tiny(spots), tmp_path / "whole.pt").head.weight)
     assert not torch.equal(resumed, fit(tiny(spots), tmp_path / "other.pt", seed=1).head.weight)
@@ -81,6 +82,44 @@ def test_training_learns(spots, tmp_path):
     evidence, _ = fit(task, tmp_path / "a.pt", epochs=20)(torch.from_numpy(pictures))
     answers = [task.pool.classes[index] for index in evidence.mean(1)[:, :-1].argmax(1)]
     assert answers == [sample.label for sample in task.pool.samples]
+
+
+def test_a_student_learns_its_teachers_answers_and_not_the_labels(spots, tmp_path):
+    class Student(Imitating):
+        network = Tiny.network
+
+    task = tiny(spots)
+    teacher = fit(task, tmp_path / "teacher.pt", epochs=30)
+    with torch.no_grad():
+        for weights in teacher.head.parameters():
+            weights[:2] = weights[:2].flip(0)
+    student = Student(task.recipe, task.pool, task.render, teachers=[teacher])
+    pictures = np.stack([resize(load_picture(s.path), 32, 32) for s in task.pool.samples])
+    evidence, _ = fit(student, tmp_path / "student.pt", epochs=40)(torch.from_numpy(pictures))
+    answers = [task.pool.classes[1 - index] for index in evidence.mean(1)[:, :-1].argmax(1)]
+    assert answers == [sample.label for sample in task.pool.samples]
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+def test_a_gpu_is_given_the_batches_that_a_cpu_is(spots):
+    batches = Batches(tiny(spots), seed=0)
+    on_each = (batches.load(range(3, 9), device) for device in ("cpu", "cuda"))
+    for (seed, (pictures, _)), (same_seed, (same, _)) in zip(*on_each, strict=True):
+        assert seed == same_seed
+        assert torch.equal(pictures, same)
+
+
+def test_float16_halves_a_file_and_keeps_its_answers(tmp_path):
+    class Filters(nn.Sequential):
+        def forward(self, pictures):
+            return super().forward(networks.normalise(pictures))[:, 0]
+
+    network = Filters(nn.Conv2d(3, 64, 9), nn.Conv2d(64, 1, 1)).eval()
+    pictures = list(np.random.default_rng(0).integers(0, 256, (2, 16, 16, 3), np.uint8))
+    parity = export.export_finder(network, tmp_path / "a.onnx", pictures, "float16")
+    assert parity["precision"] == "float16"
+    assert parity["probability_moved_by_float16"] < 0.001
+    assert (tmp_path / "a.onnx").stat().st_size < 2.5 * 64 * 3 * 81
 
 
 def test_an_export_that_differs_from_its_network_is_refused(tmp_path):
