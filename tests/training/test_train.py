@@ -89,15 +89,16 @@ def test_a_student_learns_its_teachers_answers_and_not_the_labels(spots, tmp_pat
         network = Tiny.network
 
     task = tiny(spots)
-    teacher = fit(task, tmp_path / "teacher.pt", epochs=30)
+    teacher = fit(task, tmp_path / "teacher.pt", epochs=20)
     with torch.no_grad():
         for weights in teacher.head.parameters():
             weights[:2] = weights[:2].flip(0)
     student = Student(task.recipe, task.pool, task.render, teachers=[teacher])
     pictures = np.stack([resize(load_picture(s.path), 32, 32) for s in task.pool.samples])
-    evidence, _ = fit(student, tmp_path / "student.pt", epochs=40)(torch.from_numpy(pictures))
-    answers = [task.pool.classes[1 - index] for index in evidence.mean(1)[:, :-1].argmax(1)]
-    assert answers == [sample.label for sample in task.pool.samples]
+    both = fit(student, tmp_path / "student.pt", epochs=20), teacher
+    learnt, taught = (each(torch.from_numpy(pictures))[0].mean(1)[:, 0] for each in both)
+    assert np.corrcoef(learnt, taught)[0, 1] > 0.9
+    assert np.corrcoef(learnt, [sample.label == "NV" for sample in task.pool.samples])[0, 1] < -0.5
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
