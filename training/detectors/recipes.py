@@ -47,7 +47,7 @@ class DetectorRecipe(Recipe):
 def _yolo(name: str) -> DetectorRecipe:
     # The class counts for four times the library's share of the loss: it is the slower to learn.
     return DetectorRecipe(
-        "Yolo", f"{name}n.yaml", (128,), epochs=16, rate=2e-3, options={"cls": 2.0}
+        "Yolo", f"{name}n.yaml", (128,), epochs=48, rate=2e-3, options={"cls": 2.0}
     )
 
 
@@ -59,7 +59,7 @@ DETECTORS = {
         "SsdVgg",
         "vgg16.tv_in1k",
         (128,),
-        epochs=3,
+        epochs=5,
         rate=5e-5,
         head_rate=1.5e-4,
         frozen=4,
