@@ -1,1 +1,1 @@
-"""The commands. Each imports what it needs when it runs, so that `--help` stays quick."""
+"""The `dermaflow` program: `app.py` gathers `commands/`, and the rest is what those work with."""

@@ -7,26 +7,26 @@ from typing import Annotated
 
 from typer import Exit, Option, Typer, echo
 
-from dermaflow.cli import bands, session
-from dermaflow.cli.analyze import analyze
-from dermaflow.cli.calibrate import calibrate
-from dermaflow.cli.check import check
-from dermaflow.cli.compare import compare
-from dermaflow.cli.devices import devices
-from dermaflow.cli.doctor import doctor
-from dermaflow.cli.enhance import enhance
-from dermaflow.cli.evaluate import evaluate
-from dermaflow.cli.import_model import import_model
-from dermaflow.cli.keys import keys
-from dermaflow.cli.nodes import nodes
-from dermaflow.cli.replay import replay
-from dermaflow.cli.report import report
-from dermaflow.cli.run import run
-from dermaflow.cli.schema import schema
-from dermaflow.cli.spectra import spectra
-from dermaflow.cli.swap import swap
-from dermaflow.cli.tap import tap
-from dermaflow.cli.train import train
+from dermaflow.cli.commands import bands, session
+from dermaflow.cli.commands.analyze import analyze
+from dermaflow.cli.commands.calibrate import calibrate
+from dermaflow.cli.commands.check import check
+from dermaflow.cli.commands.compare import compare
+from dermaflow.cli.commands.devices import devices
+from dermaflow.cli.commands.doctor import doctor
+from dermaflow.cli.commands.enhance import enhance
+from dermaflow.cli.commands.evaluate import evaluate
+from dermaflow.cli.commands.import_model import import_model
+from dermaflow.cli.commands.keys import keys
+from dermaflow.cli.commands.nodes import nodes
+from dermaflow.cli.commands.replay import replay
+from dermaflow.cli.commands.report import report
+from dermaflow.cli.commands.run import run
+from dermaflow.cli.commands.schema import schema
+from dermaflow.cli.commands.spectra import spectra
+from dermaflow.cli.commands.swap import swap
+from dermaflow.cli.commands.tap import tap
+from dermaflow.cli.commands.train import train
 
 HELP = """Dermoscopy and skin ultrasound at the bedside, as a graph of processes.
 

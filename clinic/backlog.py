@@ -11,10 +11,10 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from dermaflow.protocols import Failure, Message, wire
+from dermaflow.protocols.disk import replace_whole
 from dermaflow.protocols.messages import Event
 from dermaflow.protocols.pool import has_room
 from dermaflow.protocols.session import Session, SessionWriter
-from dermaflow.protocols.session.disk import replace_whole
 from dermaflow.protocols.session.layout import Manifest
 
 MISSED = "missed.json"
@@ -137,6 +137,6 @@ class Backlog:
         with suppress(OSError):
             if counts:
                 self._folder.mkdir(parents=True, exist_ok=True)
-                replace_whole(self._folder / MISSED, _COUNTS.dump_json(counts).decode())
+                replace_whole(self._folder / MISSED, _COUNTS.dump_json(counts), durable=False)
             else:
                 (self._folder / MISSED).unlink(missing_ok=True)

@@ -11,10 +11,10 @@ from dermaflow.clinic.backlog import Backlog, must_be_kept
 from dermaflow.clinic.encoding import as_delivered, as_sent
 from dermaflow.clinic.records import ExamRecord, read_findings, read_records
 from dermaflow.clinic.store import ExamStore
-from dermaflow.protocols import Finding, Frame, Message, Origin, Scan
+from dermaflow.protocols import Finding, Frame, Message, Origin, Scan, disk
 from dermaflow.protocols.exams import Amendment, Change, DeleteExam, Exam, ExamState, Verdict
 from dermaflow.protocols.messages import Event
-from dermaflow.protocols.session import Session, SessionError, SessionWriter, disk
+from dermaflow.protocols.session import Session, SessionError, SessionWriter
 from dermaflow.protocols.session.layout import EVENTS, Manifest
 from dermaflow.protocols.session.part import Entry
 

@@ -43,6 +43,9 @@ class Peer(BaseModel):
         from pynetdicom.ae import ApplicationEntity
         from pynetdicom.events import EVT_ACSE_SENT, Event
 
+        from dermaflow.imaging.dicom import hush_pydicom
+
+        hush_pydicom()
         # It logs whole data sets, patients included.
         logging.getLogger("pynetdicom").propagate = False
         station = ApplicationEntity(self.calling_ae)

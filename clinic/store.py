@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from dermaflow.clinic.records import ExamRecord, read_records
+from dermaflow.protocols.disk import replace_whole
 from dermaflow.protocols.exams import Change
 from dermaflow.protocols.messages import EXAM_ID
 
@@ -55,16 +56,13 @@ class ExamStore:
         raise ValueError(f"{path} does not hold the exam {exam}")
 
     def save_summary(self, record: ExamRecord) -> None:
-        from dermaflow.protocols.session.disk import replace_whole
-
         path = self.session_path(record.exam.id).with_name(SUMMARY)
-        replace_whole(path, record.model_dump_json(indent=1))
+        replace_whole(path, record.model_dump_json(indent=1).encode())
 
     def delete(self, exam: str, change: Change) -> None:
         """Leaves only who deleted it, and when."""
-        from dermaflow.protocols.session.disk import replace_whole
-
-        mark, text = self.session_path(exam).with_name(DELETED), change.model_dump_json(indent=1)
+        mark = self.session_path(exam).with_name(DELETED)
+        text = change.model_dump_json(indent=1).encode()
         try:
             replace_whole(mark, text)
         except OSError:  # On a full disk, room for the text comes only with the deletion.

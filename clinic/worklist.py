@@ -1,6 +1,5 @@
 """Asks a DICOM Modality Worklist who is expected."""
 
-import warnings
 from contextlib import suppress
 from datetime import date
 from typing import TYPE_CHECKING
@@ -24,9 +23,7 @@ def query_worklist(
     An entry with no patient id is left out: it could not be filed.
     """
     entries = []
-    with peer.association([WORKLIST_FIND], timeout_s) as link, warnings.catch_warnings():
-        # pydicom's complaints about a sloppy value quote it, which would put it in the log.
-        warnings.filterwarnings("ignore", module="pydicom")
+    with peer.association([WORKLIST_FIND], timeout_s) as link:
         for status, entry in link.send_c_find(_query(day or date.today(), modality), WORKLIST_FIND):
             code = status.get("Status")
             if code is None:

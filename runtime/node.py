@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 from dermaflow.protocols import Command, Failure, Message, Origin, Record
+from dermaflow.protocols.disk import replace_whole
 from dermaflow.protocols.links import Socket
 from dermaflow.runtime.ports import Input, Join, Output, Port
 from dermaflow.runtime.run import Run as Run
-from dermaflow.runtime.run import write_whole
 
 P = TypeVar("P", bound=Port)
 R = TypeVar("R", bound=Record)
@@ -173,7 +173,7 @@ class Node:
     def remember(self, state: Record) -> None:
         """Keeps a small state, without arrays, for `recall` after a restart in the same run."""
         if path := self.__memory(type(state)):
-            write_whole(path, state.model_dump_json())
+            replace_whole(path, state.model_dump_json().encode(), durable=False)
 
     def recall(self, kind: type[R]) -> R | None:
         if (path := self.__memory(kind)) and path.exists():

@@ -4,9 +4,9 @@ They lie in the run's folder, so a node that is killed leaves them for its succe
 """
 
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 
+from dermaflow.protocols.disk import replace_whole
 from dermaflow.protocols.parcels import Parcel
 from dermaflow.protocols.pool import has_room
 
@@ -23,16 +23,12 @@ class Outbox:
 
     def keep(self, parcel: Parcel) -> bool:
         """False if there is no room for it."""
-        nascent = self._folder / "nascent"
         try:
             self._folder.mkdir(exist_ok=True)
             if not has_room(self._folder, parcel.size):
                 return False
-            nascent.write_bytes(parcel.data)
-            nascent.replace(self._folder / str(parcel.seq))
+            replace_whole(self._folder / str(parcel.seq), parcel.data, durable=False)
         except OSError:
-            with suppress(OSError):
-                nascent.unlink()
             return False
         self._kept.append(parcel.seq)
         return True

@@ -4,7 +4,6 @@ import logging
 import os
 import signal
 import sys
-import warnings
 from contextlib import suppress
 from dataclasses import replace
 from typing import NoReturn
@@ -47,9 +46,6 @@ def _main(plan: Plan, rehearsal: bool) -> NoReturn:
     )
     logging.getLogger("dermaflow").setLevel(logging.INFO)
     logging.captureWarnings(True)
-    # It quotes the values that it dislikes, and they may be a patient's.
-    warnings.filterwarnings("ignore", module="pydicom")
-    logging.getLogger("pydicom").disabled = True
     orphanage = Orphanage(board, topology.folder)
     orphanage.start()
     status = 1

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from dermaflow.protocols.disk import replace_whole
+
 
 def _steady_ns() -> int:
     """Never set, and still counting while the machine sleeps."""
@@ -35,7 +37,7 @@ class Run:
 
     def set_graph(self, graph: dict[str, Any]) -> None:
         if self.folder:
-            write_whole(self.folder / "graph", json.dumps(graph))
+            replace_whole(self.folder / "graph", json.dumps(graph).encode(), durable=False)
 
     def graph_now(self) -> dict[str, Any]:
         """`graph`, with any swaps that have been made since the start."""
@@ -49,10 +51,3 @@ class Run:
 
     def own_ns(self) -> int:
         return self.epoch_ns + _steady_ns()
-
-
-def write_whole(path: Path, text: str) -> None:
-    """A reader, or the writer's successor after a kill, finds the old text or the new."""
-    nascent = path.with_suffix(".nascent")
-    nascent.write_text(text, encoding="utf-8")
-    nascent.replace(path)

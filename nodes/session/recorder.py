@@ -9,6 +9,7 @@ from pydantic import Field
 
 from dermaflow.clinic.encoding import as_delivered
 from dermaflow.protocols import Failure, Message, Record
+from dermaflow.protocols.disk import make_folder
 from dermaflow.protocols.messages import Event
 from dermaflow.runtime import Input, Node, SettingError, Settings
 from dermaflow.runtime.journal import Journal
@@ -116,7 +117,6 @@ class Recorder(Node):
     def _open_session(self) -> "SessionWriter":
         """After a restart, the same one again."""
         from dermaflow.protocols.session import Session, SessionWriter
-        from dermaflow.protocols.session.disk import make_folder
         from dermaflow.protocols.session.layout import Manifest
 
         run, path = self.host.run, self.config.path

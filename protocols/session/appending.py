@@ -13,7 +13,7 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from dermaflow.protocols.session import disk
+from dermaflow.protocols import disk
 from dermaflow.protocols.session.layout import (
     FORMAT,
     FORMAT_VERSION,

@@ -12,53 +12,64 @@ import numpy as np
 from programs import seconds_for
 from tables import advantage, number, spread, table
 
-from links.trial import SIZES
+from links.trial import SIZES, Phase
 
 SYSTEMS = "dermaflow", "dora", "ezmsg", "pyzmq", "iceoryx2"
 RIVALS = "dora", "ezmsg"
 LENDERS = "dermaflow", "dora", "iceoryx2"
-READERS = 1, 3
+READERS = 1, 2, 3
+WAYS = "copied", "borrowed"
+SMALL, LARGE = ["200 B"], ["4K", "1080p", "RF frame"]
+"""The sizes that share a launch. The largest is first, so that its backlog delays nothing paced."""
 
 
-def launch(system, size, readers, paced, scratch):
-    """Yields, for each way of sending, the latencies in µs, the rate, and the CPU µs a message."""
-    ways = ["copied", "borrowed"] if system in LENDERS and SIZES[size] > 4096 else ["copied"]
-    plan = {"readers": readers, "paced": paced, "seconds": 0.7 if paced else 0.4}
+def launch(system, sizes, readers, scratch):
+    """Yields each phase, its latencies in µs, its rate, and its CPU µs a message."""
+    ways = WAYS if system in LENDERS and sizes != SMALL else WAYS[:1]
+    phases = [Phase(*each, paced) for paced in (False, True) for each in product(sizes, ways)]
     with TemporaryDirectory(dir=scratch) as name:
         folder = Path(name)
-        (folder / "plan.json").write_text(json.dumps(plan | {"phases": [(size, w) for w in ways]}))
+        (folder / "plan.json").write_text(json.dumps({"readers": readers, "phases": phases}))
         program = Path(__file__).with_name(f"with_{system}.py")
         seconds_for([sys.executable, program], cwd=folder, env=os.environ | {"TRIAL": name})
         logs = [dict(np.load(path)) for path in folder.glob("reader-*.npz")]
-        sent = json.loads((folder / "sender.json").read_text())
-    rows = np.concatenate([log["rows"] for log in logs])
-    for phase, (way, (count, cpu_s)) in enumerate(zip(ways, sent, strict=True)):
-        _, _, left, arrived = rows[rows[:, 0] == phase].T
+        sent = [json.loads((folder / f"sent-{n}.json").read_text()) for n in range(len(phases))]
+    rows, spent = (np.concatenate([log[key] for log in logs]) for key in ("rows", "cpu_s"))
+    for index, (phase, (count, cpu_s)) in enumerate(zip(phases, sent, strict=True)):
+        _, _, left, arrived = rows[rows[:, 0] == index].T
         assert len(left) == count * readers or system == "dora", f"{system} lost messages"
-        cpu_s += sum(log["cpu_s"][phase] for log in logs)
+        cpu_s += spent[spent[:, 0] == index, 1].sum()
         rate = len(left) / readers * 1e9 / (arrived.max() - left.min())
-        yield way, (arrived - left) / 1e3, rate, 1e6 * cpu_s / count
+        yield phase, (arrived - left) / 1e3, rate, 1e6 * cpu_s / count
 
 
 def measure(rounds, scratch):
     latency, rate, cpu = (defaultdict(lambda: defaultdict(list)) for _ in range(3))
-    for _, readers, size, system in product(range(rounds), READERS, SIZES, SYSTEMS):
-        for way, latencies, *_ in launch(system, size, readers, True, scratch):
-            latency[size, way, readers][system].append(latencies)
-        for way, _, per_second, cpu_us in launch(system, size, readers, False, scratch):
-            rate[size, way, readers][system].append(per_second)
-            cpu[size, way, readers][system].append(cpu_us)
+    for _, readers, sizes, system in product(range(rounds), READERS, (SMALL, LARGE), SYSTEMS):
+        for phase, latencies, per_second, cpu_us in launch(system, sizes, readers, scratch):
+            case = phase.size, phase.way, readers
+            if phase.paced:
+                latency[case][system].append(latencies)
+            else:
+                rate[case][system].append(per_second)
+                cpu[case][system].append(cpu_us)
 
     def percentiles(rounds):
         return " / ".join(map(number, np.percentile(np.concatenate(rounds), [50, 99])))
 
+    ours, theirs = latency["1080p", "borrowed", 1]["dermaflow"], latency["1080p", "copied", 1]
+    gains = [
+        f"{advantage(np.concatenate(ours), np.concatenate(theirs[rival]))} against {rival}"
+        for rival in RIVALS
+    ]
     return "\n\n".join(
         [
             "Messages a second, with none lost:",
             _table(rate, spread, higher_is_better=True),
             "Latency in µs, as median / 99th percentile over all rounds:",
             _table(latency, percentiles, pooled=np.concatenate),
-            "CPU µs a message at that rate, sender and readers together:",
+            f"Beside their ordinary send, a borrowed 1080p frame is {' and '.join(gains)}.",
+            "CPU µs a message at the full rate, sender and readers together:",
             _table(cpu, spread),
         ]
     )
@@ -66,7 +77,8 @@ def measure(rounds, scratch):
 
 def _table(figures, show, pooled=list, higher_is_better=False):
     rows = []
-    for case, of in figures.items():
+    for case in filter(figures.__contains__, product(SIZES, WAYS, READERS)):
+        of = figures[case]
         ours = pooled(of["dermaflow"])
         cells = [show(of[system]) if system in of else "" for system in SYSTEMS]
         ratios = [

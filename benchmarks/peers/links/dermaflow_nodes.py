@@ -16,8 +16,8 @@ class Sender(Source):
     out = Output(Blob)
 
     def acquire(self):
-        for payload, borrowed in Trial().schedule(self.sleep):
-            if borrowed:
+        for payload, phase in Trial().schedule(self.sleep, paced=[self.host.run.live]):
+            if borrowed := phase.way == "borrowed":
                 fill(slot := self.out.borrow(payload.shape), payload)
             self.out.send(Blob(origin=self.origin(), payload=slot if borrowed else payload))
 

@@ -5,43 +5,64 @@ import os
 import struct
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 SIZES = {"200 B": 200, "RF frame": 1024 * 384 * 2, "1080p": 1920 * 1080 * 3, "4K": 3840 * 2160 * 3}
+PAUSES_S = {"200 B": 0.004, "RF frame": 0.004, "1080p": 0.01, "4K": 0.03}
 STAMP = struct.Struct("qqq")
 """A payload begins with its phase, its number in the phase, and when the sender began on it."""
 END = -1
-PACE_S = 0.01
-WARM_UP_S = 0.2
+WARM_UP_S, PACED_S, FLOODED_S = 0.1, 0.45, 0.25
+MOST_BUFFERS = 12
+"""A flood's warm-up has more messages than this, so that no buffer is new when it counts."""
+
+
+class Phase(NamedTuple):
+    size: str
+    way: str
+    paced: bool
+
+    @property
+    def pause_s(self):
+        return PAUSES_S[self.size] * self.paced
 
 
 class Trial:
     """One launch of one system. Its processes learn of it through the environment."""
 
-    def __init__(self, folder=None):
-        self.folder = Path(folder or os.environ["TRIAL"])
+    def __init__(self):
+        self.folder = Path(os.environ["TRIAL"])
         plan = json.loads((self.folder / "plan.json").read_text())
-        self.readers, self.paced, self.seconds = plan["readers"], plan["paced"], plan["seconds"]
-        self.phases = [(SIZES[size], way == "borrowed") for size, way in plan["phases"]]
-        self.largest = max(size for size, _ in self.phases)
+        self.readers, self.phases = plan["readers"], [Phase(*each) for each in plan["phases"]]
+        self.largest = max(SIZES[phase.size] for phase in self.phases)
+        self.is_small = self.largest < 4096
 
-    def schedule(self, sleep=time.sleep):
-        """Yields (payload, borrowed) for each message. The last is the end."""
-        cpu_s = []
-        for phase, (size, borrowed) in enumerate(self.phases):
-            payload = np.random.default_rng(0).integers(0, 256, size, np.uint8)
-            for counted, seconds in ((False, WARM_UP_S), (True, self.seconds)):
-                began, until, number = time.process_time(), time.monotonic() + seconds, 0
-                while time.monotonic() < until:
-                    number += 1
-                    STAMP.pack_into(payload, 0, phase, number * counted, time.perf_counter_ns())
-                    yield payload, borrowed
-                    if self.paced:
-                        sleep(PACE_S)
-            cpu_s.append((number, time.process_time() - began))
-        (self.folder / "sender.json").write_text(json.dumps(cpu_s))
-        yield np.frombuffer(STAMP.pack(END, 0, 0), np.uint8), False
+    def schedule(self, sleep=time.sleep, paced=(False, True)):
+        """Yields (payload, phase) for each message. The last is the end."""
+        noise = np.random.default_rng(0).integers(0, 256, self.largest, np.uint8)
+        for index, phase in enumerate(self.phases):
+            if phase.paced in paced:
+                payload = noise[: SIZES[phase.size]]
+                least = MOST_BUFFERS * (not phase.paced)
+                yield from _burst(payload, index, phase, sleep, WARM_UP_S, least, counted=False)
+                began, seconds = time.process_time(), PACED_S if phase.paced else FLOODED_S
+                count = yield from _burst(payload, index, phase, sleep, seconds, 0, counted=True)
+                cost = count, time.process_time() - began
+                (self.folder / f"sent-{index}.json").write_text(json.dumps(cost))
+        yield np.frombuffer(STAMP.pack(END, 0, 0), np.uint8), Phase("200 B", "copied", False)
+
+
+def _burst(payload, index, phase, sleep, seconds, least, counted):
+    until, number, pause_s = time.perf_counter_ns() + seconds * 1e9, 0, phase.pause_s
+    while (now := time.perf_counter_ns()) < until or number <= least:
+        number += 1
+        STAMP.pack_into(payload, 0, index, number * counted, now)
+        yield payload, phase
+        if pause_s:
+            sleep(pause_s)
+    return number
 
 
 def fill(slot, payload):
@@ -50,21 +71,22 @@ def fill(slot, payload):
 
 
 class Log:
-    """One reader's arrivals."""
+    """One reader's arrivals, and the processor time that each phase took it."""
 
     def __init__(self):
-        self.rows, self.cpu_s, self._phase = [], [], None
+        self.rows, self.cpu_s, self._counting = [], [], None
 
     def add(self, payload):
         """False at the end."""
         now = time.perf_counter_ns()
         phase, number, sent = STAMP.unpack_from(payload)
-        if number <= 1 and (number or self._phase is not None):
-            self.cpu_s.append(time.process_time())
-            self._phase = phase if number else None
         if number:
+            if self._counting is None:
+                self._counting = phase, time.process_time()
             self.rows.append((phase, number, sent, now))
+        elif self._counting:
+            (ended, began), self._counting = self._counting, None
+            self.cpu_s.append((ended, time.process_time() - began))
         if phase == END:
-            path = Trial().folder / f"reader-{os.getpid()}.npz"
-            np.savez(path, rows=self.rows, cpu_s=np.diff(self.cpu_s)[::2])
+            np.savez(Trial().folder / f"reader-{os.getpid()}.npz", rows=self.rows, cpu_s=self.cpu_s)
         return phase != END

@@ -16,4 +16,5 @@ if __name__ == "__main__":
     for number in range(trial.readers):
         nodes[f"reader{number}"] = {"type": f"{NODES}:Reader", "inputs": {"blobs": "sender.out"}}
     (file := trial.folder / "graph.yaml").write_text(yaml.dump({"nodes": nodes}))
-    execute(Graph(read_graph(str(file)), live=trial.paced), trial.folder)
+    for live in False, True:
+        execute(Graph(read_graph(str(file)), live=live), trial.folder)

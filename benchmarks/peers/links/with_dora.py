@@ -6,13 +6,11 @@ from collections import deque
 from pathlib import Path
 
 import numpy as np
-from trial import STAMP, Log, Trial, fill
-
-POOL_FRAMES = 12
+from trial import MOST_BUFFERS, STAMP, Log, Trial, fill
 
 
-def window(size):
-    return 256 if size < 4096 else 8
+def window(trial):
+    return 256 if trial.is_small else 8
 
 
 def send(trial):
@@ -21,15 +19,15 @@ def send(trial):
 
     node = Node()
     taken = dict.fromkeys((f"taken{number}" for number in range(trial.readers)), 0)
-    flying = deque(maxlen=window(trial.largest))
-    for payload, borrowed in trial.schedule():
+    flying = deque(maxlen=window(trial))
+    for payload, phase in trial.schedule():
         flying.append(STAMP.unpack_from(payload)[2])
-        if borrowed:
+        if phase.way == "borrowed":
             with node.send_output_raw("out", payload.size) as slot:
                 fill(np.frombuffer(slot, np.uint8), payload)
         else:
             node.send_output("out", pa.array(payload))
-        while not trial.paced and len(flying) == flying.maxlen and min(taken.values()) < flying[0]:
+        while not phase.paced and len(flying) == flying.maxlen and min(taken.values()) < flying[0]:
             if (event := node.next(timeout=0.02))["type"] != "INPUT":
                 break  # Now and then it drops a message all the same.
             taken[event["id"]] = event["value"][0].as_py()
@@ -40,12 +38,14 @@ def read(trial):
     import pyarrow as pa
     from dora import Node
 
-    node, log = Node(), Log()
+    node, log, every = Node(), Log(), window(trial) // 2
     for count, event in enumerate((event for event in node if event["type"] == "INPUT"), 1):
         if not log.add(payload := event["value"].to_numpy()):
             break
-        if not trial.paced and count % (window(trial.largest) // 2) == 0:
-            node.send_output("taken", pa.array([STAMP.unpack_from(payload)[2]]))
+        if count % every == 0:
+            phase, _, sent = STAMP.unpack_from(payload)
+            if not trial.phases[phase].paced:
+                node.send_output("taken", pa.array([sent]))
 
 
 def launch(trial):
@@ -58,7 +58,7 @@ def launch(trial):
 
     numbers = range(trial.readers)
     sender = node("sender", "send", {f"taken{n}": f"reader{n}/taken" for n in numbers}, "out")
-    sender["shared_memory_pool_size"] = POOL_FRAMES * max(trial.largest, 1 << 20)
+    sender["shared_memory_pool_size"] = MOST_BUFFERS * max(trial.largest, 1 << 20)
     readers = [node(f"reader{n}", "read", {"in": "sender/out"}, "taken") for n in numbers]
     file = trial.folder / "dataflow.yaml"
     file.write_text(yaml.dump({"nodes": [sender, *readers]}))

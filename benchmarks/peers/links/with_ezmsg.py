@@ -5,7 +5,7 @@ import logging
 from multiprocessing import get_context
 
 from ezmsg.core.graphcontext import GraphContext
-from trial import PACE_S, Log, Trial
+from trial import Log, Trial
 
 
 async def take(address, ready):
@@ -28,7 +28,7 @@ async def send(trial):
     ready = spawn.Barrier(trial.readers + 1)
     async with GraphContext() as graph:
         # Its default of 32 buffers falls out of the cache at these sizes, and is slower.
-        buffers = 32 if trial.largest < 4096 else 8
+        buffers = 32 if trial.is_small else 8
         publisher = await graph.publisher(
             "blobs", num_buffers=buffers, buf_size=trial.largest + 4096
         )
@@ -37,10 +37,10 @@ async def send(trial):
         for reader in readers:
             reader.start()
         await asyncio.to_thread(ready.wait)
-        for payload, _ in trial.schedule(sleep=lambda seconds: None):
+        for payload, phase in trial.schedule(sleep=lambda seconds: None):
             await publisher.broadcast(payload)
-            if trial.paced:
-                await asyncio.sleep(PACE_S)
+            if phase.paced:
+                await asyncio.sleep(phase.pause_s)
         for reader in readers:
             await asyncio.to_thread(reader.join)
 

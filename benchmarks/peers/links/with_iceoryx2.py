@@ -14,7 +14,7 @@ def open_services(trial):
     name = iox.ServiceName.new(trial.folder.name)
     blobs = node.service_builder(name).publish_subscribe(iox.Slice[ctypes.c_uint8])
     blobs = blobs.max_subscribers(trial.readers).enable_safe_overflow(False)
-    blobs = blobs.subscriber_max_buffer_size(256 if trial.largest < 4096 else 4)
+    blobs = blobs.subscriber_max_buffer_size(256 if trial.is_small else 4)
     return blobs.open_or_create(), node.service_builder(name).event().open_or_create()
 
 
@@ -39,10 +39,10 @@ if __name__ == "__main__":
     for reader in readers:
         reader.start()
     ready.wait()
-    for payload, borrowed in trial.schedule():
+    for payload, phase in trial.schedule():
         sample = publisher.loan_slice_uninit(payload.size)
         slot = np.frombuffer(sample.payload().as_memory_view(), np.uint8)
-        (fill if borrowed else np.copyto)(slot, payload)
+        (fill if phase.way == "borrowed" else np.copyto)(slot, payload)
         sample.assume_init().send()
         notifier.notify()
     for reader in readers:

@@ -8,14 +8,14 @@ from trial import Log, Trial
 
 def socket_for(trial, kind):
     socket = zmq.Context.instance().socket(kind)
-    socket.hwm = 1000 if trial.largest < 4096 else 4
+    socket.hwm = 1000 if trial.is_small else 4
     return socket
 
 
 def read(trial, number):
     socket, log = socket_for(trial, zmq.PULL), Log()
     socket.connect(f"ipc://{trial.folder}/{number}")
-    while log.add(socket.recv(copy=trial.largest < 4096)):
+    while log.add(socket.recv(copy=trial.is_small)):
         pass
 
 

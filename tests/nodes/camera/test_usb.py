@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 from dermaflow.cli import graphs
-from dermaflow.cli.devices import devices
+from dermaflow.cli.commands.devices import devices
 from dermaflow.imaging.camera import discovery
 from dermaflow.nodes.camera.opencv import OpenCvCamera
 from dermaflow.protocols import Failure

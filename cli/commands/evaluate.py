@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from dermaflow.cli.train import Device
+from dermaflow.cli.commands.train import Device
 
 
 class TierChoice(StrEnum):

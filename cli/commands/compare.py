@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from dermaflow.cli import train as options
-from dermaflow.cli.train import Device, InputChoice, listed
+from dermaflow.cli.commands import train as options
+from dermaflow.cli.commands.train import Device, InputChoice, listed
 
 
 class Split(StrEnum):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option, Typer, echo
 
-from dermaflow.cli.export import export
+from dermaflow.cli.commands.export import export
 
 if TYPE_CHECKING:
     from dermaflow.protocols.session import Session

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from dermaflow.cli.train import Licence, Trust
+from dermaflow.cli.commands.train import Licence, Trust
 
 
 class Pictures(StrEnum):

@@ -40,15 +40,21 @@ def publish(nascent: Path, path: Path) -> None:
     sync(path.parent)
 
 
-def replace_whole(path: Path, text: str) -> None:
-    """Whatever happens, the file holds the old text or the new."""
+def replace_whole(path: Path, content: bytes, *, durable: bool = True) -> None:
+    """The file holds the old content or the new after a kill and, if `durable`, a power cut."""
     nascent = path.with_name(f".{path.name}")
     nascent.unlink(missing_ok=True)  # In a folder from elsewhere, it could be a link to any file.
     nascent.touch(0o600, exist_ok=False)
-    nascent.write_text(text, encoding="utf-8")
-    sync(nascent)
+    try:
+        nascent.write_bytes(content)
+    except OSError:
+        nascent.unlink()  # Or it would keep the last of a full disk.
+        raise
+    if durable:
+        sync(nascent)
     nascent.replace(path)
-    sync(path.parent)
+    if durable:
+        sync(path.parent)
 
 
 class Backing:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from dermaflow.cli.calibrate import read_chart
+from dermaflow.cli.commands.calibrate import read_chart
 from dermaflow.cli.save_options import CalibrationFile, Corners, Overwrite, Spectra
 
 if TYPE_CHECKING:
