@@ -21,9 +21,9 @@ from dermaflow.nodes.clinic.diagnosis import Diagnosis
 from dermaflow.nodes.clinic.exam import ExamDesk
 from dermaflow.nodes.clinic.keeper import Keeper
 from dermaflow.nodes.session.recorder import Recorder
-from dermaflow.protocols import Detection, Frame, Origin
+from dermaflow.protocols import Detection, Frame, Origin, disk
 from dermaflow.protocols import exams as e
-from dermaflow.protocols.session import Session, SessionError, SessionWriter, disk
+from dermaflow.protocols.session import Session, SessionError, SessionWriter
 from dermaflow.protocols.session.layout import Manifest
 from dermaflow.protocols.session.recovery import find_faults, recover_session
 from dermaflow.runtime import Harness

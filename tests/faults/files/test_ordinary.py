@@ -12,9 +12,9 @@ import pydicom
 import pytest
 from PIL import ExifTags, Image
 
-from dermaflow.cli.calibrate import read_chart
-from dermaflow.cli.enhance import enhance
-from dermaflow.cli.spectra import spectra
+from dermaflow.cli.commands.calibrate import read_chart
+from dermaflow.cli.commands.enhance import enhance
+from dermaflow.cli.commands.spectra import spectra
 from dermaflow.imaging.pictures import load_picture
 from dermaflow.imaging.save import Enhancer
 from dermaflow.imaging.video import Video
