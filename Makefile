@@ -25,8 +25,9 @@ lint: $(VENV)/.dev typed
 	PYTHONPATH=build/typed $(BIN)/lint-imports --no-cache
 
 # In a network of its own, so that no peer's discovery or telemetry reaches anything.
+# Root needs no user namespace, in which it would lose the right to lock dora-rs's memory.
 bench: $(PEERS)/.installed
-	unshare --map-root-user --net sh -c \
+	unshare $(if $(filter 0,$(shell id -u)),,--map-root-user) --net sh -c \
 		'ip link set lo up && $(PEERS)/bin/python benchmarks/peers $(ARGS)'
 
 # Static tools cannot follow pyproject.toml's mapping of X/ to dermaflow.X, so they get links.
