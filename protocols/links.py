@@ -2,7 +2,7 @@
 
 A reader announces itself with an empty frame, and acknowledges messages by number. The sender
 keeps a message until then, so it decides what is dropped, and can send again what a restarted
-reader never saw. While a reader has a backlog, small messages and their answers go in batches.
+reader never saw. In a flood, messages and their answers go in batches.
 
 A reader's routing id is LINK#PID. Were it the same after a restart, a new message could reach the
 new process ahead of the older ones that its announcement asks for.
@@ -10,9 +10,9 @@ new process ahead of the older ones that its announcement asks for.
 
 import ctypes
 import os
+import time
 from collections import deque
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import islice
 from typing import Literal
 
@@ -31,9 +31,16 @@ BUFFER_BYTES = 256 << 20
 WINDOW_MESSAGES = 128
 WINDOW_BYTES = 4 << 20
 """Past either window a sender awaits an acknowledgement, once two messages are in flight."""
-BACKLOG = 8
-"""With this many messages in flight the reader is busy, and the next can wait for company."""
-BATCH = 48
+ROUND_TRIP_S = 0.005
+"""While nothing has been in flight for this long, two large batches may pass the window of bytes.
+
+A quick reader then never waits on its own answer, and a slow one ties up no more memory.
+"""
+FLOOD, FLOOD_GAP_S = 8, 0.001
+"""After this many messages, each so soon after the last, the next can wait for company."""
+BATCH, LARGE_BATCH, BATCH_BYTES = 48, 8, 48 << 20
+ANSWER_EVERY_S = 0.002
+"""A reader that has more at hand answers no more often than this."""
 MOST_REPLY_BYTES = 4096
 """A sender hangs up on a reader that says more than this."""
 
@@ -83,10 +90,14 @@ class Outlet:
         self._reader = b""
         self._delivery = delivery
         self.tally = tally
+        self.is_stalled = False
+        """Whether messages wait for the reader's answer, and not only for their batch to fill."""
         self._waiting: deque[Parcel] = deque()
         self._in_flight: deque[Parcel] = deque()
+        self._left_at: deque[float] = deque()
         self._queued_bytes = 0
         self._flying_bytes = 0
+        self._streak, self._offered_at = 0, 0.0
 
     @property
     def ready(self) -> bool:
@@ -95,12 +106,7 @@ class Outlet:
     @property
     def backed_up(self) -> bool:
         """Whether the sender must take no more work for now."""
-        return self._delivery == "lossless" and self.is_stalled and not self.finished
-
-    @property
-    def is_stalled(self) -> bool:
-        """Whether messages wait for the reader's answer, and not only for their batch to fill."""
-        return bool(self._waiting) and not (self._reader and self._has_credit())
+        return self.is_stalled and self._delivery == "lossless" and not self.finished
 
     @property
     def finished(self) -> bool:
@@ -123,85 +129,104 @@ class Outlet:
 
     def offer(self, parcel: Parcel) -> None:
         """Sends, queues or drops the parcel. It never waits."""
-        if parcel.seq > self.tally.sent:
-            self.tally.sent = parcel.seq
-        if self.finished:
+        tally = self.tally
+        if parcel.seq > tally.sent:
+            tally.sent = parcel.seq
+        if tally.reader_gone:
             return
-        if self._delivery == "latest" and not parcel.essential:
-            droppable = [waiting for waiting in self._waiting if not waiting.essential]
-            if len(droppable) >= self._keep:
-                self._waiting.remove(droppable[0])
-                self._queued_bytes -= droppable[0].size
-                self.tally.shed += 1
-        full = self._queued_bytes and self._queued_bytes + parcel.size > BUFFER_BYTES
-        if self._delivery == "buffered" and full and not parcel.essential:
-            self.tally.shed += 1
+        if self._delivery == "latest":
+            if self._waiting and not parcel.essential:
+                self._make_way()
+        elif self._delivery == "buffered" and not parcel.essential and self._overflows(parcel):
+            tally.shed += 1
             return
         self._waiting.append(parcel)
         self._queued_bytes += parcel.size
+        before, self._offered_at = self._offered_at, time.monotonic()
+        self._streak = self._streak + 1 if self._offered_at - before < FLOOD_GAP_S else 0
         self._flush()
 
     def hear(self, reader: bytes, reply: bytes) -> None:
+        in_flight = self._in_flight
         if reply.isdigit():
             acknowledged = int(reply)
-            while self._in_flight and self._is_settled(self._in_flight[0], acknowledged):
-                size = self._in_flight.popleft().size
+            # The end is kept until the reader is gone, in case that reader is restarted first.
+            while in_flight and in_flight[0].seq <= acknowledged and in_flight[0].mark != "end":
+                size = in_flight.popleft().size
+                self._left_at.popleft()
                 self._queued_bytes -= size
                 self._flying_bytes -= size
         elif not reply and self._is_current(reader):
             self._reader = reader
-            self._waiting.extendleft(reversed(self._in_flight))
-            self._in_flight.clear()
-            self._flying_bytes = 0
+            self._waiting.extendleft(reversed(in_flight))
+            self._land()
         self._flush()
 
     def forget(self) -> None:
         """Frees what is queued for a reader that is gone."""
         self._waiting.clear()
+        self._land()
+        self._queued_bytes = self.tally.depth = 0
+        self.is_stalled = False
+
+    def _land(self) -> None:
         self._in_flight.clear()
-        self._queued_bytes = self._flying_bytes = self.tally.depth = 0
+        self._left_at.clear()
+        self._flying_bytes = 0
+
+    def _make_way(self) -> None:
+        droppable = [waiting for waiting in self._waiting if not waiting.essential]
+        if len(droppable) >= self._keep:
+            self._waiting.remove(droppable[0])
+            self._queued_bytes -= droppable[0].size
+            self.tally.shed += 1
+
+    def _overflows(self, parcel: Parcel) -> bool:
+        return self._queued_bytes > 0 and self._queued_bytes + parcel.size > BUFFER_BYTES
 
     def _is_current(self, reader: bytes) -> bool:
         # A busy sender may hear a dead reader's announcement after its successor's.
         pid = self.tally.reader_pid
         return not pid or reader.endswith(b"#%d" % pid)
 
-    @staticmethod
-    def _is_settled(parcel: Parcel, acknowledged: int) -> bool:
-        # The end is kept until the reader is gone, in case that reader is restarted first.
-        return parcel.seq <= acknowledged and parcel.mark != "end"
-
     def _has_credit(self) -> bool:
         flying = len(self._in_flight)
         if self._delivery == "latest":
             return flying == 0
-        return flying < 2 or (flying < WINDOW_MESSAGES and self._flying_bytes < WINDOW_BYTES)
-
-    def _flush(self) -> None:
-        while self._is_due() and (batch := self._next_batch()):
-            self._router.send(self._reader, MORE)
-            self._router.send(b"".join(batch))
-        self.tally.depth = len(self._waiting) + len(self._in_flight)
+        if flying < 2 or self._flying_bytes < WINDOW_BYTES:
+            return flying < WINDOW_MESSAGES
+        is_quick = time.monotonic() - self._left_at[0] < ROUND_TRIP_S
+        return is_quick and flying < 2 * LARGE_BATCH and self._flying_bytes < 2 * BATCH_BYTES
 
     def _is_due(self) -> bool:
-        return bool(self._reader and self._waiting) and (
-            len(self._in_flight) < BACKLOG
-            or len(self._waiting) >= BATCH
-            or self._queued_bytes - self._flying_bytes >= INLINE_BYTES
-        )
+        """What is held back always has an answer coming, which sends it."""
+        if self._streak < FLOOD or not self._in_flight:
+            return True
+        size = self._queued_bytes - self._flying_bytes
+        most = BATCH if size < INLINE_BYTES else LARGE_BATCH
+        return len(self._waiting) >= most or size >= BATCH_BYTES
 
-    def _next_batch(self) -> list[bytes]:
-        batch: list[bytes] = []
-        full_at = self._flying_bytes + INLINE_BYTES
-        while self._waiting and (self._waiting[0].mark or self._has_credit()):
-            parcel = self._waiting.popleft()
+    def _flush(self) -> None:
+        waiting = self._waiting
+        while self._reader and waiting and self._is_due() and (batch := self._next_batch()):
+            self._router.send(self._reader, MORE)
+            self._router.send(batch)
+        self.is_stalled = bool(waiting) and not (self._reader and self._has_credit())
+        self.tally.depth = len(waiting) + len(self._in_flight)
+
+    def _next_batch(self) -> bytes:
+        waiting, batch, size, now = self._waiting, [], 0, time.monotonic()
+        while waiting and (waiting[0].mark or self._has_credit()):
+            parcel = waiting.popleft()
             batch.append(parcel.data)
             if parcel.mark != "step":
                 self._in_flight.append(parcel)
+                self._left_at.append(now)
                 self._flying_bytes += parcel.size
-            if len(batch) == BATCH or self._flying_bytes >= full_at:
+            size += len(parcel.data)
+            if len(batch) == BATCH or size >= INLINE_BYTES:
                 break
-        return batch
+        return b"".join(batch)
 
 
 class Inlet:
@@ -210,7 +235,8 @@ class Inlet:
     def __init__(self, context: zmq.Context[Socket], name: bytes, tally: Tally) -> None:
         self.tally = tally
         self.arrived: deque[tuple[Header, list[bytes]]] = deque()
-        self._unanswered = 0
+        self._owes_answer = False
+        self._answer_by = 0.0
         self.socket = new_dealer(context)
         tally.reader_pid = os.getpid()
         self.socket.routing_id = b"%b#%d" % (name, tally.reader_pid)
@@ -218,23 +244,24 @@ class Inlet:
 
     def receive(self) -> None:
         while _is_readable(self.socket):
-            # With no header a message has no number. If it had one, the gap will show.
-            with suppress(ValueError):
-                for header, *frames in islice(unbundle(self.socket.recv()), BATCH):
-                    self.arrived.append((Header.read(header), frames))
+            try:
+                for frames in islice(unbundle(self.socket.recv()), BATCH):
+                    self.arrived.append((Header.read(frames.pop(0)), frames))
+            except (ValueError, IndexError):
+                continue  # With no header a message has no number. If it had one, the gap shows.
 
     def settle(self, header: Header) -> None:
-        """After taking an arrival: answers now, unless it holds no slot and more is at hand."""
-        self._unanswered += not header.mark
-        holds_slots = header.arrays and any(handle.place for handle in header.arrays)
-        if self._unanswered >= (BATCH // 2 if self.arrived and not holds_slots else 1):
+        """After taking an arrival: answers, unless it has only just done so and more is at hand."""
+        self._owes_answer |= not header.mark
+        if self._owes_answer and (not self.arrived or time.monotonic() >= self._answer_by):
             self.acknowledge()
 
     def acknowledge(self) -> None:
-        self._unanswered = 0
-        # With no sender there is nobody to tell, and its successor starts afresh.
-        with suppress(zmq.Again):
+        self._owes_answer, self._answer_by = False, time.monotonic() + ANSWER_EVERY_S
+        try:
             self.socket.send(b"%d" % self.tally.position, NO_WAIT)
+        except zmq.Again:
+            return  # With no sender there is nobody to tell, and its successor starts afresh.
 
     def close(self) -> None:
         self.tally.reader_gone = 1

@@ -1,16 +1,18 @@
 """A message packed as frames: a header, its JSON, then each array that has no slot."""
 
+import re
 import struct
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field, NonNegativeInt
+from pydantic import ConfigDict, Field, NonNegativeInt, TypeAdapter
 
 from dermaflow.protocols import wire
-from dermaflow.protocols.messages import Message, Record
+from dermaflow.protocols.messages import Message
 from dermaflow.protocols.pool import Pool
 
 INLINE_BYTES = 64 << 10
@@ -26,20 +28,33 @@ class Handle(wire.Layout):
     """The slot and the offset in it, or None if the bytes follow as a frame."""
 
 
-class Header(Record):
+@dataclass(slots=True)
+class Header:
+    """What comes before a message's JSON, or stands alone as a mark."""
+
+    __pydantic_config__ = ConfigDict(extra="forbid", defer_build=True)
+
     seq: Annotated[int, Field(ge=0, lt=2**63)]
     """Counts the output's messages from 1, across restarts. The end repeats the last number."""
     mark: Mark | None = None
     kind: str = ""
     life: int = 0
     arrays: tuple[Handle, ...] = ()
+    ends_step: bool = False
+    """Whether the message stands for the mark that would follow it, too."""
 
-    @classmethod
-    @lru_cache(maxsize=2)  # Under `replay` every other header is the same mark.
-    def read(cls, frame: bytes) -> Self:
+    @staticmethod
+    def read(frame: bytes) -> "Header":
+        """A stream's headers differ in little but their numbers, so the rest is checked once."""
         if len(frame) > MOST_HEADER_BYTES:
             raise ValueError(f"a header may have {MOST_HEADER_BYTES:,} bytes at most")
-        return cls.model_validate_json(frame)
+        if numbered := _NUMBERED.match(frame):
+            return Header(int(numbered[1]), *_read_after_seq(numbered[2]))
+        return HEADER.validate_json(frame)
+
+
+HEADER = TypeAdapter(Header)
+_NUMBERED = re.compile(rb'\{"seq":(0|[1-9][0-9]{0,17}),(.*)', re.DOTALL)
 
 
 class Parcel(NamedTuple):
@@ -55,49 +70,47 @@ class Parcel(NamedTuple):
 
 def bundle(frames: Sequence[bytes]) -> bytes:
     """The number of frames, their lengths, and then the frames. Bundles may follow one another."""
-    return b"".join([struct.pack(f"<B{len(frames)}Q", len(frames), *map(len, frames)), *frames])
+    return b"".join([_prefix(len(frames)).pack(len(frames), *map(len, frames)), *frames])
 
 
 def unbundle(data: bytes) -> Iterator[list[bytes]]:
-    at = 0
-    while at < len(data):
-        count, at = data[at], at + 1 + 8 * data[at]
-        if at > len(data):
+    at, end = 0, len(data)
+    while at < end:
+        prefix, frames = _prefix(data[at]), []
+        if at + prefix.size > end:
             raise ValueError("a bundle of frames is cut short")
-        lengths = struct.unpack_from(f"<{count}Q", data, at - 8 * count)
-        frames = [data[at : (at := at + length)] for length in lengths]
-        if at > len(data):
+        lengths, at = prefix.unpack_from(data, at)[1:], at + prefix.size
+        for length in lengths:
+            frames.append(data[at : at + length])
+            at += length
+        if at > end:
             raise ValueError("a bundle of frames is cut short")
         yield frames
 
 
 def pack_mark(mark: Mark, seq: int) -> Parcel:
-    header = Header(seq=seq, mark=mark).model_dump_json().encode()
-    return Parcel(seq, bundle([header]), mark=mark)
+    return Parcel(seq, bundle([b'{"seq":%d,"mark":"%b"}' % (seq, mark.encode())]), mark=mark)
 
 
-def pack(message: Message, seq: int, pool: Pool) -> Parcel:
+def pack(message: Message, seq: int, pool: Pool, ends_step: bool = False) -> Parcel:
     """With each large array in a slot."""
-    text, arrays = wire.split(message)
-    return _parcel(message, seq, pool.life, text, [_placed(array, pool) for array in arrays])
+    return _parcel(message, seq, pool.life, pool, ends_step)
 
 
 def pack_inline(message: Message, seq: int, life: int = 0) -> Parcel:
     """With every array as a frame, for a reader that cannot or may not use shared memory."""
-    text, arrays = wire.split(message)
-    return _parcel(message, seq, life, text, [(array, None) for array in arrays])
+    return _parcel(message, seq, life, None, False)
 
 
 def unpack(header: Header, frames: Sequence[bytes], pool: Pool, sender: int) -> Message | None:
     """The message, or None if its sender has died and its slots may have been reused."""
-    # Before too, since a dead sender's slot may have been given back.
-    if not pool.is_alive(sender, header.life) and any(handle.place for handle in header.arrays):
-        return None
-    opened = {
-        number: pool.open(*handle.place, handle.shape, np.dtype(handle.dtype))
-        for number, handle in enumerate(header.arrays)
-        if handle.place
-    }
+    opened = {}
+    for number, handle in enumerate(header.arrays):
+        if handle.place:
+            # Before too, since a dead sender's slot may have been given back.
+            if not pool.is_alive(sender, header.life):
+                return None
+            opened[number] = pool.open(*handle.place, handle.shape, np.dtype(handle.dtype))
     if opened and not pool.is_alive(sender, header.life):
         return None
     return _message(header, frames, opened)
@@ -107,44 +120,30 @@ def unpack_inline(header: Header, frames: Sequence[bytes]) -> Message:
     return _message(header, frames, {})
 
 
-def _parcel(
-    message: Message,
-    seq: int,
-    life: int,
-    text: bytes,
-    arrays: list[tuple[NDArray[Any], Place | None]],
-) -> Parcel:
-    layouts, inline, held, size = [], [], [], len(text)
-    for array, place in arrays:
+def _parcel(message: Message, seq: int, life: int, pool: Pool | None, ends_step: bool) -> Parcel:
+    text, arrays = wire.split(message)
+    frames, layouts, held, size = [b"", text], [], [], len(text)
+    for given in arrays:
+        array, place = _placed(given, pool) if pool else (given, None)
         layouts.append((array.dtype, array.shape, place))
         size += array.nbytes
         if place:
             held.append(array)
         else:
-            inline.append(array.tobytes())
-    header = b'{"seq":%d,%b' % (seq, _header_after_seq(type(message).__name__, life, *layouts))
-    return Parcel(seq, bundle([header, text, *inline]), size, message.essential, None, held)
-
-
-@lru_cache(maxsize=256)
-def _header_after_seq(
-    kind: str, life: int, *layouts: tuple[np.dtype[Any], tuple[int, ...], Place | None]
-) -> bytes:
-    """A stream's headers differ in little but their numbers, so the rest is written once."""
-    arrays = [Handle(dtype=dtype.str, shape=shape, place=place) for dtype, shape, place in layouts]
-    header = Header(seq=0, kind=kind, life=life, arrays=tuple(arrays))
-    return header.model_dump_json(exclude={"seq"}).encode().removeprefix(b"{")
+            frames.append(array.tobytes())
+    rest = _write_after_seq(type(message).__name__, life, ends_step, *layouts)
+    frames[0] = b'{"seq":%d,%b' % (seq, rest)
+    return Parcel(seq, bundle(frames), size, message.essential, None, held)
 
 
 def _message(header: Header, frames: Sequence[bytes], opened: dict[int, NDArray[Any]]) -> Message:
     if len(frames) != 1 + len(header.arrays) - len(opened):
         raise ValueError(f"{len(frames)} frames follow a header of {len(header.arrays)} arrays")
-    inline = iter(frames[1:])
-    arrays = [
-        opened[number] if number in opened else handle.view(next(inline))
-        for number, handle in enumerate(header.arrays)
-    ]
-    return wire.combine(header.kind, frames[0], arrays)
+    inline, arrays = iter(frames), []
+    text = next(inline)
+    for number, handle in enumerate(header.arrays):
+        arrays.append(opened[number] if number in opened else handle.view(next(inline)))
+    return wire.combine(header.kind, text, arrays)
 
 
 def _placed(array: NDArray[Any], pool: Pool) -> tuple[NDArray[Any], Place | None]:
@@ -154,6 +153,29 @@ def _placed(array: NDArray[Any], pool: Pool) -> tuple[NDArray[Any], Place | None
     elif array.nbytes >= INLINE_BYTES:
         slot = pool.borrow(array.shape, array.dtype)
         if place := pool.locate(slot):
-            np.copyto(slot, array)
+            slot[...] = array
             return slot, place
     return array, place
+
+
+@lru_cache(maxsize=256)
+def _write_after_seq(
+    kind: str,
+    life: int,
+    ends_step: bool,
+    *layouts: tuple[np.dtype[Any], tuple[int, ...], Place | None],
+) -> bytes:
+    arrays = [Handle(dtype=dtype.str, shape=shape, place=place) for dtype, shape, place in layouts]
+    header = Header(0, None, kind, life, tuple(arrays), ends_step)
+    return HEADER.dump_json(header, exclude={"seq"}).removeprefix(b"{")
+
+
+@lru_cache(maxsize=256)
+def _read_after_seq(rest: bytes) -> tuple[Mark | None, str, int, tuple[Handle, ...], bool]:
+    header = HEADER.validate_json(b'{"seq":0,' + rest)
+    return header.mark, header.kind, header.life, header.arrays, header.ends_step
+
+
+@cache
+def _prefix(frames: int) -> struct.Struct:
+    return struct.Struct(f"<B{frames}Q")

@@ -14,10 +14,10 @@ import mmap
 import os
 import shutil
 import time
-from collections import Counter, deque
+from collections import deque
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -67,17 +67,31 @@ class Holds:
 class Lease:
     """The memory behind one array. The node's hold ends when the last view of it is gone."""
 
+    __slots__ = "__array_interface__", "_ended", "_memory", "offset", "slot"
+
     def __init__(
-        self, slot: int, memory: NDArray[np.uint8], ended: deque[int], interface: dict[str, Any]
+        self,
+        slot: int,
+        offset: int,
+        memory: mmap.mmap,
+        ended: deque[int],
+        interface: dict[str, Any],
     ) -> None:
         self.slot = slot
-        self.memory = memory
+        self.offset = offset
+        self._memory = memory
         self._ended = ended
         self.__array_interface__ = interface
 
     def __del__(self) -> None:
         # This may run in any thread, so the table is left to `Pool.collect`.
         self._ended.append(self.slot)
+
+
+class _Map(NamedTuple):
+    memory: mmap.mmap
+    address: int
+    size: int
 
 
 class Pool:
@@ -88,8 +102,8 @@ class Pool:
         self._node = node
         self._holds = Holds(folder, nodes)
         self._own = range(node * SLOTS_PER_NODE, (node + 1) * SLOTS_PER_NODE)
-        self._mapped: dict[int, NDArray[np.uint8]] = {}
-        self._leases: Counter[int] = Counter()
+        self._mapped: dict[int, _Map] = {}
+        self._leases: dict[int, int] = {}
         self._ended: deque[int] = deque()
         self._used: set[int] = set()
         self.life: int = self._holds.lives[node]
@@ -105,12 +119,13 @@ class Pool:
 
     def locate(self, array: NDArray[Any]) -> tuple[int, int] | None:
         """The slot and offset of an array that can go by handle as it is."""
-        base: object = array
-        while isinstance(base, np.ndarray):
-            base = base.base
-        if not isinstance(base, Lease) or not array.flags.c_contiguous:
+        whole = array
+        while isinstance(lease := whole.base, np.ndarray):
+            whole = lease
+        if not isinstance(lease, Lease) or not array.flags.c_contiguous:
             return None
-        return base.slot, _address(array) - _address(base.memory)
+        within = 0 if array is whole else _address(array) - _address(whole)
+        return lease.slot, lease.offset + within
 
     def open(
         self, slot: int, offset: int, shape: tuple[int, ...], dtype: np.dtype[Any]
@@ -155,7 +170,9 @@ class Pool:
     def _reserve(self, size: int) -> int | None:
         """The first free slot that is large enough, which is the likeliest to be in cache."""
         too_small = None
-        for slot in filter(self._holds.is_free, self._own):
+        for slot in self._own:
+            if slot in self._leases or not self._holds.is_free(slot):
+                continue
             if self._mapped_size(slot) >= size:
                 return slot
             if too_small is None:
@@ -178,11 +195,11 @@ class Pool:
 
     def _map(self, slot: int) -> int:
         memory = map_file(self._path(slot), writable=slot in self._own)
-        self._mapped[slot] = np.frombuffer(memory, np.uint8)
+        self._mapped[slot] = _Map(memory, _address(np.frombuffer(memory, np.uint8)), len(memory))
         return len(memory)
 
     def _mapped_size(self, slot: int) -> int:
-        return len(self._mapped.get(slot, ()))
+        return self._mapped[slot].size if slot in self._mapped else 0
 
     def _path(self, slot: int) -> Path:
         return self._folder / f"slot-{slot}"
@@ -190,13 +207,13 @@ class Pool:
     def _lease(
         self, slot: int, offset: int, shape: tuple[int, ...], dtype: np.dtype[Any], writable: bool
     ) -> NDArray[Any]:
-        self._leases[slot] += 1
+        self._leases[slot] = self._leases.get(slot, 0) + 1
         self._used.add(slot)
         self._holds.cells[slot * self._holds.nodes + self._node] = 1
-        memory = self._mapped[slot]
-        data = (_address(memory) + offset, not writable)
+        memory, address, _ = self._mapped[slot]
+        data = (address + offset, not writable)
         interface = {"version": 3, "shape": tuple(shape), "typestr": dtype.str, "data": data}
-        return np.asarray(Lease(slot, memory, self._ended, interface))
+        return np.asarray(Lease(slot, offset, memory, self._ended, interface))
 
 
 def _address(array: NDArray[Any]) -> int:

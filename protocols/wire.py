@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -17,6 +18,7 @@ MOST_TEXT_BYTES = 32 << 20
 MOST_VALUES = 200_000
 """In a message's JSON, going by its commas. Each may cost a report of what is wrong with it."""
 MOST_FAULTS_TOLD = 20
+_BYTES = attrgetter("nbytes")
 
 
 class Layout(Record):
@@ -50,14 +52,16 @@ def split(message: Message) -> tuple[bytes, list[NDArray[Any]]]:
 
 def combine(kind: str, text: bytes, arrays: Sequence[NDArray[Any]]) -> Message:
     """Undoes `split`, validating everything."""
-    if kind not in Message.kinds:
+    if not (model := Message.kinds.get(kind)):
         raise ValueError(f"unknown kind of message {kind!r:.100}")
     _check_limits(text, arrays)
     try:
-        return Message.kinds[kind].model_validate_json(text, context=arrays)
+        message: Message = model.__pydantic_validator__.validate_json(text, context=arrays)
     except ValidationError as error:
         if (faults := error.error_count()) <= MOST_FAULTS_TOLD:
             raise
+    else:
+        return message
     raise ValueError(f"not a {kind}: it has {faults:,} faults")
 
 
@@ -67,5 +71,5 @@ def _check_limits(text: bytes, arrays: Sequence[NDArray[Any]]) -> None:
         raise ValueError(f"a message's JSON may have {limits} at most: put bulk in arrays")
     if len(arrays) > MOST_ARRAYS:
         raise ValueError(f"a message may have {MOST_ARRAYS} arrays at most, not {len(arrays)}")
-    if sum([array.nbytes for array in arrays]) > MOST_ARRAY_BYTES:
+    if sum(map(_BYTES, arrays)) > MOST_ARRAY_BYTES:
         raise ValueError(f"a message's arrays may have {MOST_ARRAY_BYTES >> 20} MiB at most")

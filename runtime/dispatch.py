@@ -47,11 +47,8 @@ class Dispatcher:
         self._matchers = [Matcher(join) for join in node.joins().values()]
         self._joined = {port: matcher for matcher in self._matchers for port in matcher.waiting}
         self._last_failure: Failure | None = None
-
-    @property
-    def unmatched(self) -> int:
+        self.unmatched = 0
         """Messages that a join let go because their partners were dropped."""
-        return sum(matcher.unmatched for matcher in self._matchers)
 
     def deliver(self, port: str, message: Message) -> None:
         if isinstance(message, Failure):
@@ -60,7 +57,9 @@ class Dispatcher:
                 self._last_failure = message
                 self._node.on_failure(message)
         elif matcher := self._joined.get(port):
-            if matched := matcher.add(port, message):
+            matched = matcher.add(port, message)
+            self.unmatched = sum(each.unmatched for each in self._matchers)
+            if matched:
                 getattr(self._node, f"on_{matcher.name}")(*matched)
         else:
             getattr(self._node, f"on_{port}")(message)

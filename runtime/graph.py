@@ -4,6 +4,7 @@ import graphlib
 import os
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
@@ -54,7 +55,7 @@ class Link:
     control: bool
     """Stands outside the rules on cycles, readiness and end of stream."""
 
-    @property
+    @cached_property
     def stream(self) -> str:
         return f"{self.sender}.{self.output}"
 

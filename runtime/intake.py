@@ -24,7 +24,7 @@ class Intake:
         """Whether a handler is running."""
 
     def take(self, feeder: Feeder) -> bool:
-        """Deals with the next arrival on a link. False if that was a mark, not a message."""
+        """Deals with the next arrival on a link. False if that has ended a step, or the stream."""
         inlet, tally = feeder.inlet, feeder.inlet.tally
         self._node.host.sender = feeder.link.stream
         if not inlet.arrived:  # The supervisor has given up on the sender.
@@ -37,8 +37,8 @@ class Intake:
             inlet.settle(header)
             return False
         # After a restart the sender repeats what it had no answer to.
-        if header.seq > tally.position:
-            self._miss(feeder, header.seq - tally.position - 1)
+        if (skipped := header.seq - tally.position - 1) >= 0:
+            self._miss(feeder, skipped)
             self._node.host.number = header.seq
             if tally.in_hand != header.seq:
                 tally.attempts = 0
@@ -52,7 +52,7 @@ class Intake:
             del message
             self._pool.collect()
         inlet.settle(header)
-        return True
+        return not header.ends_step
 
     def _open(self, feeder: Feeder, header: Header, frames: list[bytes]) -> Message | None:
         try:

@@ -19,7 +19,7 @@ class Port:
     name: str = ""
 
     def __set_name__(self, owner: type, name: str) -> None:
-        self.name = self.name or name
+        self.name, self._attribute = self.name or name, name
 
 
 @dataclass(eq=False)
@@ -71,7 +71,10 @@ class Output(Port, Generic[M]):
     @overload
     def __get__(self, node: "Node", owner: type) -> "Sender[M]": ...
     def __get__(self, node: "Node | None", owner: type) -> "Self | Sender[M]":
-        return self if node is None else Sender(self.name, self.kind, node.host)
+        if node is None:
+            return self
+        sender = vars(node)[self._attribute] = Sender(self.name, self.kind, node.host)
+        return sender
 
 
 @dataclass(slots=True)

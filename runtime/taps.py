@@ -25,15 +25,13 @@ class Taps:
             del self._unanswered[next(iter(self._unanswered))]
 
     def wanting(self, port: str) -> list[bytes]:
-        if not self._unanswered:
-            return []
         prefix = f"tap/{port}#".encode()
         return [
             name for name, n in self._unanswered.items() if n < WINDOW and name.startswith(prefix)
         ]
 
     def offer(self, port: str, message: Message, seq: int) -> None:
-        if names := self.wanting(port):
+        if self._unanswered and (names := self.wanting(port)):
             data = pack_inline(message, seq).data
             for name in names:
                 self._router.send_multipart([name, data])

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from operator import attrgetter
 from pathlib import Path
 
 import zmq
@@ -20,6 +21,7 @@ from dermaflow.runtime.taps import Taps
 
 TRIM_EVERY_S = 10.0
 STEP = pack_mark("step", 0)
+_BACKED_UP = attrgetter("backed_up")
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,10 @@ class Feeder:
     inlet: Inlet
     sender: int
 
+    def has_news(self) -> bool:
+        tally = self.inlet.tally
+        return bool(self.inlet.arrived or tally.sender_gone) and not tally.reader_gone
+
 
 class Fan:
     """One output, and the links that it feeds."""
@@ -48,6 +54,7 @@ class Fan:
         self.outlets = [outlet for _, outlet in ends]
         self.is_control = any(link.control for link, _ in ends)
         self.outbox = outbox
+        self.is_stalled = False
 
     def resume(self) -> int:
         """Sends what a dead predecessor owed. Returns the last number that it had used."""
@@ -58,8 +65,10 @@ class Fan:
         return max(outlet.tally.sent for outlet in self.outlets)
 
     def offer(self, parcel: Parcel) -> None:
+        self.is_stalled = False
         for outlet in self.outlets:
             outlet.offer(parcel)
+            self.is_stalled |= outlet.is_stalled
 
     def offer_for_certain(self, parcel: Parcel) -> None:
         if not self.outbox.keep(parcel):
@@ -139,7 +148,8 @@ class Wiring:
     def is_wired(self, port: str) -> bool:
         return port in self._fans or bool(self._taps.wanting(port))
 
-    def send(self, port: str, message: Message) -> None:
+    def send(self, port: str, message: Message, ends_step: bool = False) -> None:
+        """`ends_step` is for a source's message when the run is not live."""
         seq = self._last_seq.get(port, 0) + 1
         if fan := self._fans.get(port):
             if self._live and message.essential:
@@ -149,11 +159,15 @@ class Wiring:
                 # Holds may only move downstream, and a control link may point the other way.
                 fan.offer(pack_inline(message, seq))
             else:
-                fan.offer(pack(message, seq, self.pool))
+                fan.offer(pack(message, seq, self.pool, ends_step))
         self._last_seq[port] = seq
         self._taps.offer(port, message, seq)
+        if ends_step:
+            for other in self._fans.values():
+                if other is not fan:
+                    other.offer(STEP)
         # Heard only now, a reader that has become free gets this message and not an older one.
-        if fan and any(outlet.is_stalled for outlet in fan.outlets):
+        if fan and fan.is_stalled:
             self.hear_readers()
 
     def skip(self, port: str, count: int) -> None:
@@ -183,9 +197,8 @@ class Wiring:
     def readers_ready(self) -> bool:
         return all(outlet.ready for outlet in self._data_outlets)
 
-    @property
-    def backed_up(self) -> bool:
-        return any(outlet.backed_up for outlet in self._data_outlets)
+    def can_send(self) -> bool:
+        return not any(map(_BACKED_UP, self._data_outlets))
 
     @property
     def delivered(self) -> bool:

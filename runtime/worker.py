@@ -5,7 +5,6 @@ from collections import deque
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -24,7 +23,7 @@ from dermaflow.runtime.node import Node, Run, Source
 from dermaflow.runtime.wiring import Feeder, Topology, Wiring
 
 TICK_S = 0.25
-GLANCE_S = 0.0002
+GLANCE_S = 0.001
 """A node that has work at hand looks at its sockets no more often than this."""
 FOLLOW_S = 1.5
 """How long a source that `follows` goes on after the others have been told to stop."""
@@ -119,11 +118,11 @@ class Worker:
 
     def _handle_as_they_come(self) -> None:
         def can_work() -> bool:
-            return not self._wiring.backed_up and any(map(_has_news, self._data))
+            return any(map(Feeder.has_news, self._data)) and self._wiring.can_send()
 
-        while self._has_open_input():
+        while self._open_inputs():
             self._wait_until(can_work)
-            for feeder in filter(_has_news, self._data):
+            for feeder in filter(Feeder.has_news, self._data):
                 self._intake.take(feeder)
 
     def _handle_in_steps(self) -> None:
@@ -131,22 +130,24 @@ class Worker:
 
         The order of events then depends on the data alone, never on which process was quicker.
         """
-        while self._has_open_input():
-            for feeder in self._data:
-                in_step = not feeder.inlet.tally.reader_gone
+        feeders = self._open_inputs()
+        while feeders:
+            for feeder in feeders:
+                in_step = True
                 while in_step:
-                    self._wait_until(partial(_has_news, feeder))
+                    self._wait_until(feeder.has_news)
                     in_step = self._intake.take(feeder)
-            if self._has_open_input():
-                self._end_step()
+            if feeders := self._open_inputs():
+                self._wiring.end_step()
+                self._after_step()
 
-    def _end_step(self) -> None:
+    def _after_step(self) -> None:
         self._vitals.steps += 1
-        self._wiring.end_step()
-        self._wait_until(lambda: not self._wiring.backed_up)
+        while not self._wiring.can_send():
+            self._serve(TICK_S)
 
-    def _has_open_input(self) -> bool:
-        return not all(feeder.inlet.tally.reader_gone for feeder in self._data)
+    def _open_inputs(self) -> list[Feeder]:
+        return [feeder for feeder in self._data if not feeder.inlet.tally.reader_gone]
 
     def _wait_until(self, condition: Callable[[], bool]) -> None:
         self._serve(0)
@@ -177,10 +178,12 @@ class Worker:
             self._node.tick()
 
     def _must_stop(self) -> bool:
-        if self._board.stopping and self._stop_at is None:
+        if not self._board.stopping:
+            return False
+        if self._stop_at is None:
             follows = isinstance(self._node, Source) and self._node.follows
             self._stop_at = time.monotonic() + FOLLOW_S * follows
-        return self._stop_at is not None and time.monotonic() >= self._stop_at
+        return time.monotonic() >= self._stop_at
 
     def _wake(self) -> None:
         if self._must_stop():
@@ -196,18 +199,20 @@ class Worker:
         return self._wiring.pool.borrow(shape, dtype)
 
     def send(self, port: str, message: Message) -> None:
-        self._wiring.send(port, message)
+        acquired = self._acquiring and not self._intake.busy
+        self._wiring.send(port, message, ends_step=acquired and not self.run.live)
         if isinstance(message, Finding):
             self._vitals.findings[STATUSES.index(message.status)] += 1
             self._vitals.simulated |= message.origin.simulated
             if self.run.live and not message.origin.subject:
                 self._vitals.latency.observe((self.run.now_ns() - message.origin.time_ns) / 1e9)
-        if self._acquiring and not self._intake.busy:
+        if acquired:
             self._vitals.count(self._awake_since)
             self._vitals.errors += isinstance(message, Failure)
             if not self.run.live:
-                self._end_step()
-            self.sleep(0)
+                self._after_step()
+            self._serve(0)
+            self._wake()
 
     def sleep(self, seconds: float) -> None:
         until = time.monotonic() + seconds
@@ -243,8 +248,3 @@ class Worker:
 
     def expect(self, count: int) -> None:
         self._vitals.steps_expected = self._vitals.steps + count
-
-
-def _has_news(feeder: Feeder) -> bool:
-    tally = feeder.inlet.tally
-    return not tally.reader_gone and bool(feeder.inlet.arrived or tally.sender_gone)

@@ -13,18 +13,20 @@ def schema(
     dermaflow schema > graph.schema.json
     Then begin a graph with: # yaml-language-server: $schema=graph.schema.json
     """
-    from pydantic.json_schema import models_json_schema
+    from pydantic import TypeAdapter
 
-    from dermaflow.protocols import Message, Record
-    from dermaflow.protocols.parcels import Header
+    from dermaflow.protocols import Message
+    from dermaflow.protocols.parcels import HEADER
     from dermaflow.runtime.catalog import known_types
 
     types = known_types()  # Which also defines their kinds of message.
     if of == "graph":
         described = _graph_schema(types)
     else:
-        models: list[type[Record]] = [Header, *Message.kinds.values()]
-        _, described = models_json_schema([(model, "validation") for model in models])
+        adapters: list[TypeAdapter[Any]] = [HEADER, *map(TypeAdapter, Message.kinds.values())]
+        for adapter in adapters:
+            adapter.rebuild()
+        _, described = TypeAdapter.json_schemas([(each, "validation", each) for each in adapters])
     echo(
         json.dumps(
             {"$schema": "https://json-schema.org/draft/2020-12/schema"} | described, indent=1

@@ -1,12 +1,15 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import zmq
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dermaflow.protocols import Frame, Origin
+from dermaflow.protocols import Frame, Origin, links
 from dermaflow.protocols.links import (
     BATCH,
+    LARGE_BATCH,
     WINDOW_MESSAGES,
     Inlet,
     Outlet,
@@ -14,7 +17,14 @@ from dermaflow.protocols.links import (
     new_router,
     waiting_at,
 )
-from dermaflow.protocols.parcels import bundle, pack_inline, pack_mark, unbundle, unpack_inline
+from dermaflow.protocols.parcels import (
+    Parcel,
+    bundle,
+    pack_inline,
+    pack_mark,
+    unbundle,
+    unpack_inline,
+)
 
 
 @given(st.lists(st.lists(st.binary(max_size=40), min_size=1, max_size=5), max_size=5))
@@ -64,3 +74,17 @@ def test_batching_holds_nothing_back_however_the_two_ends_take_turns(seed):
     assert len(sent) > WINDOW_MESSAGES
     assert taken == sent
     assert outlet.idle
+
+
+@pytest.mark.parametrize(
+    ("gap_s", "least", "most"), [(0.03, 3, 3), (0, 2 * LARGE_BATCH, 3 * LARGE_BATCH)]
+)
+def test_only_a_flood_of_large_messages_widens_the_window(monkeypatch, gap_s, least, most):
+    monkeypatch.setattr(links, "time", SimpleNamespace(monotonic=lambda: now))
+    with zmq.Context() as context, new_router(context) as router:
+        outlet, now, offered = Outlet(router, "lossless", Tally()), 0, 0
+        outlet.hear(b"link#1", b"")
+        while not outlet.backed_up:
+            offered, now = offered + 1, now + gap_s
+            outlet.offer(Parcel(offered, b"handle", size=6_000_000))
+    assert least <= offered <= most

@@ -34,7 +34,7 @@ def filled(pool, value):
 
 def opened(parcel, pool, sender=0):
     [(header, *frames)] = unbundle(parcel.data)
-    return unpack(Header.model_validate_json(header), frames, pool, sender)
+    return unpack(Header.read(header), frames, pool, sender)
 
 
 def test_a_borrowed_array_crosses_two_links_without_a_copy(pools, tmp_path):

@@ -15,8 +15,8 @@ STAMP = struct.Struct("qqq")
 """A payload begins with its phase, its number in the phase, and when the sender began on it."""
 END = -1
 WARM_UP_S, PACED_S, FLOODED_S = 0.1, 0.45, 0.25
-MOST_BUFFERS = 12
-"""A flood's warm-up has more messages than this, so that no buffer is new when it counts."""
+WARM_UP_MESSAGES = {"copied": 12, "borrowed": 300}
+"""A flood's warm-up has more than these, so that no buffer is new when the count begins."""
 
 
 class Phase(NamedTuple):
@@ -45,7 +45,7 @@ class Trial:
         for index, phase in enumerate(self.phases):
             if phase.paced in paced:
                 payload = noise[: SIZES[phase.size]]
-                least = MOST_BUFFERS * (not phase.paced)
+                least = WARM_UP_MESSAGES[phase.way] * (not phase.paced)
                 yield from _burst(payload, index, phase, sleep, WARM_UP_S, least, counted=False)
                 began, seconds = time.process_time(), PACED_S if phase.paced else FLOODED_S
                 count = yield from _burst(payload, index, phase, sleep, seconds, 0, counted=True)

@@ -6,7 +6,9 @@ from collections import deque
 from pathlib import Path
 
 import numpy as np
-from trial import MOST_BUFFERS, STAMP, Log, Trial, fill
+from trial import STAMP, Log, Trial, fill
+
+POOL_FRAMES = 12
 
 
 def window(trial):
@@ -58,7 +60,7 @@ def launch(trial):
 
     numbers = range(trial.readers)
     sender = node("sender", "send", {f"taken{n}": f"reader{n}/taken" for n in numbers}, "out")
-    sender["shared_memory_pool_size"] = MOST_BUFFERS * max(trial.largest, 1 << 20)
+    sender["shared_memory_pool_size"] = POOL_FRAMES * max(trial.largest, 1 << 20)
     readers = [node(f"reader{n}", "read", {"in": "sender/out"}, "taken") for n in numbers]
     file = trial.folder / "dataflow.yaml"
     file.write_text(yaml.dump({"nodes": [sender, *readers]}))
