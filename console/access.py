@@ -4,7 +4,6 @@ There are no cookies, since a browser would hand them to every other port of the
 """
 
 import secrets
-from collections.abc import Iterable
 from urllib.parse import urlsplit
 
 from starlette.datastructures import MutableHeaders
@@ -12,6 +11,8 @@ from starlette.requests import HTTPConnection
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
+
+from dermaflow.console.listening import Door
 
 HEADERS = {
     "Content-Security-Policy": (
@@ -29,10 +30,11 @@ PUBLIC = "/static/"
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, token: str, names: Iterable[str]) -> None:
+    def __init__(self, app: ASGIApp, door: Door) -> None:
         self._app = app
-        self._token = token.encode()
-        self._names = {"localhost", *(name.lower() for name in names)}
+        self._listener = door.socket
+        self._token = door.token.encode()
+        self._names = {"localhost", *(name.lower() for name in door.names)}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
@@ -56,7 +58,10 @@ class Guard:
             return PlainTextResponse("The console answers its own page only.", 403)
         bearer = headers.get("authorization", "").removeprefix("Bearer ")
         token = bearer or connection.query_params.get("token", "")
-        if scope["path"].startswith(PUBLIC) or secrets.compare_digest(token.encode(), self._token):
+        if secrets.compare_digest(token.encode(), self._token):
+            self._listener.vouch_for(scope["client"])
+            return None
+        if scope["path"].startswith(PUBLIC):
             return None
         return PlainTextResponse(
             "Open the whole address that dermaflow printed. Its token changes with each run.",

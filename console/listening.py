@@ -6,7 +6,10 @@ import os
 import socket
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
+
+from dermaflow.protocols.crowd import Crowd
 
 DEFAULT_PORT = 8470
 
@@ -18,11 +21,36 @@ def is_loopback(host: str) -> bool:
         return host.lower() == "localhost"
 
 
+class Listener(socket.socket):
+    """Counts connections as they are accepted. A web server does so only once they speak."""
+
+    def __init__(self, bound: socket.socket) -> None:
+        # asyncio turns off Nagle's delay only on sockets that name TCP as their protocol.
+        super().__init__(bound.family, bound.type, socket.IPPROTO_TCP, bound.detach())
+        self._crowd = Crowd(self.getsockname()[1])
+        self._callers: dict[int, tuple[socket.socket, tuple[str, int]]] = {}
+
+    def accept(self) -> tuple[socket.socket, Any]:
+        connection, address = super().accept()
+        for descriptor, (earlier, _) in list(self._callers.items()):
+            if earlier.fileno() < 0:
+                self._crowd.leave(descriptor)
+                del self._callers[descriptor]
+        self._callers[connection.fileno()] = connection, address[:2]
+        self._crowd.arrive(connection.fileno())
+        return connection, address
+
+    def vouch_for(self, client: tuple[str, int]) -> None:
+        for connection, address in self._callers.values():
+            if address == client:
+                self._crowd.vouch_for(connection.fileno())
+
+
 @dataclass(frozen=True)
 class Door:
     """A listening socket, and what it takes to be let in."""
 
-    socket: socket.socket
+    socket: Listener
     token: str
     names: tuple[str, ...] = ()
     """What a browser may call this machine, besides its address. The first is printed."""
@@ -41,16 +69,14 @@ class Door:
         return f"{scheme}://{host}:{self.port}/?token={quote(self.token)}"
 
 
-def listen(host: str, port: int, *, or_any_port: bool) -> socket.socket:
-    family, _, protocol, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+def listen(host: str, port: int, *, or_any_port: bool) -> Listener:
+    family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
     try:
-        bound = socket.create_server(address, family=family)
+        return Listener(socket.create_server(address, family=family))
     except OSError as error:
         if or_any_port and error.errno == errno.EADDRINUSE:
             return listen(host, 0, or_any_port=False)
         raise OSError(error.errno, os.strerror(error.errno or 0)) from error
-    # asyncio turns off Nagle's delay only on sockets that name TCP as their protocol.
-    return socket.socket(family, socket.SOCK_STREAM, protocol, bound.detach())
 
 
 def names_of(host: str) -> tuple[str, ...]:

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 POLL_S = 0.2
 GRACE_S = 1
+BACKLOG = 32
+"""As many are accepted at a time, before any that is hung up on has been closed."""
 
 
 class Server(threading.Thread):
@@ -49,9 +51,10 @@ class Server(threading.Thread):
 
         door = self._door
         config = uvicorn.Config(
-            Guard(make_app(self._station), door.token, door.names),
+            Guard(make_app(self._station), door),
             ssl_certfile=door.certificate,
             ssl_keyfile=door.key,
+            backlog=BACKLOG,
             lifespan="off",
             loop="asyncio",
             ws="websockets-sansio",

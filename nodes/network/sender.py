@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import Literal
 
 import zmq
+from zmq.utils.monitor import parse_monitor_message
 
 from dermaflow.nodes.network.peers import PeerSettings, Ping, follow
 from dermaflow.protocols import Failure, Message
+from dermaflow.protocols.crowd import Crowd
 from dermaflow.protocols.links import Outlet, Tally, link_of, new_router, waiting_at
 from dermaflow.protocols.parcels import Parcel, pack_inline
 from dermaflow.runtime import Feed, Input, Node, SettingError
@@ -37,7 +39,7 @@ class Sender(Node):
     def start(self) -> None:
         from zmq.auth.thread import ThreadAuthenticator
 
-        # ZeroMQ accepts every connection, and strangers' must not use up the descriptors for slots.
+        # ZeroMQ accepts connections even while this thread is too busy to count them.
         _, most_descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)
         with suppress(ValueError):
             resource.setrlimit(resource.RLIMIT_NOFILE, (most_descriptors, most_descriptors))
@@ -47,6 +49,10 @@ class Sender(Node):
         self._authenticator.configure_curve_callback(credentials_provider=keys)
         self._router = new_router(context)
         keys.secure(self._router)
+        self._crowd = Crowd(int(self.config.address.rpartition(":")[2]))
+        self._doorbell = self._router.get_monitor_socket(
+            zmq.EVENT_ACCEPTED | zmq.EVENT_DISCONNECTED
+        )
         try:
             self._router.bind(f"tcp://{self.config.address}")
         except zmq.ZMQError as error:
@@ -67,6 +73,7 @@ class Sender(Node):
             for parcel in outbox.left_behind():
                 self._offer(stream, parcel)
         self.host.watch(self._router, self._hear)
+        self.host.watch(self._doorbell, self._count_connections)
 
     def on_streams(self, message: Message) -> None:
         # The numbers are those of the link that brought it, so what dies with this node is a gap.
@@ -100,8 +107,19 @@ class Sender(Node):
             if self.config.routes[stream][host] == "buffered" and outlet.tally.shed > shed:
                 self.log.critical("%s is out of reach, and has lost messages of %s", host, stream)
 
+    def _count_connections(self) -> None:
+        for news in map(parse_monitor_message, waiting_at(self._doorbell)):
+            if news["event"] == zmq.EVENT_ACCEPTED:
+                self._crowd.arrive(news["value"])
+            else:
+                self._crowd.leave(news["value"])
+
     def _hear(self) -> None:
-        for name, reply, *_ in waiting_at(self._router):
+        while self._router.poll(0):
+            first, second, *_ = self._router.recv_multipart(copy=False)
+            name, reply = first.bytes, second.bytes
+            self._count_connections()
+            self._crowd.vouch_for(second.get(zmq.SRCFD))  # Only a known key gets this far.
             if outlet := self._links.get(link_of(name)):
                 outlet.hear(name, reply)
                 continue

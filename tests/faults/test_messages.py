@@ -14,7 +14,17 @@ import psutil
 import pytest
 import zmq
 
-from dermaflow.protocols import Detection, Failure, Frame, Lesion, Origin, Scan, SetMode, wire
+from dermaflow.protocols import (
+    Detection,
+    Failure,
+    Frame,
+    Lesion,
+    Origin,
+    Scan,
+    SetMode,
+    crowd,
+    wire,
+)
 from dermaflow.protocols.curve import HANDSHAKE_S, Keys
 from dermaflow.protocols.links import MOST_REPLY_BYTES, new_router
 from dermaflow.protocols.parcels import Header, bundle, pack, pack_inline, unbundle, unpack
@@ -167,8 +177,9 @@ def hosts(graph_file, launch, dermaflow):
             self.graph.write_text(f"{self.graph.read_text()}hosts: {json.dumps(entries)}\n")
             assert dermaflow("keys", "cart", "server").returncode == 0
 
-        def start(self, host):
-            return launch("run", self.graph, "--host", host, "--out=out", "--metrics-port=0")
+        def start(self, host, prefix=()):
+            options = "--host", host, "--out=out", "--metrics-port=0"
+            return launch("run", self.graph, *options, prefix=prefix)
 
     return Hosts()
 
@@ -197,7 +208,7 @@ def test_between_hosts_kills_and_idle_strangers_lose_nothing_uncounted(
     sender = psutil.Process(ends[0].pid)
     descriptors = sender.num_fds()
     with ExitStack() as stack:
-        for _ in range(200):
+        for _ in range(50):
             idle = stack.enter_context(socket.create_connection(("127.0.0.1", hosts.port)))
         flow()
         idle.settimeout(10 * HANDSHAKE_S)
@@ -210,6 +221,39 @@ def test_between_hosts_kills_and_idle_strangers_lose_nothing_uncounted(
     assert set(range(min(seen), max(seen), 5)) <= seen
     assert sum(log("end", "gap")) >= max(seen) + 1 - len(seen)
     assert all(log("end", "whole"))
+
+
+def test_between_hosts_a_crowd_of_strangers_is_thinned_and_locks_nobody_out(
+    hosts, insides, log, tmp_path
+):
+    def connections():
+        found = psutil.Process(insides(cart).nodes["network"].pid).net_connections("tcp")
+        return {each.raddr.port for each in found if each.raddr}
+
+    def crowd_in():
+        address = "127.0.0.1", hosts.port
+        idle = [
+            stack.enter_context(socket.create_connection(address))
+            for _ in range(crowd.MOST_CONNECTIONS + 20)
+        ]
+        cart.until(lambda: idle[-1].getsockname()[1] in connections())
+        cart.until(lambda: len(connections()) == crowd.MOST_CONNECTIONS)
+        return {each.getsockname()[1] for each in idle}
+
+    # With time to spare for the handshake, only the limit can end a connection.
+    patience = "from dermaflow.protocols import curve; curve.HANDSHAKE_S = 600"
+    (tmp_path / "sitecustomize.py").write_text(patience)
+    cart = hosts.start("cart", prefix=["env", f"PYTHONPATH={tmp_path}"])
+    cart.until(lambda: insides(cart).nodes["network"].ready)
+    with ExitStack() as stack:
+        strangers = crowd_in()
+        server = hosts.start("server")
+        cart.until(lambda: len(log("end", "seq")) > 30)
+        known = connections() - strangers
+        crowd_in()
+        assert known <= connections()
+        assert len(known) == 2
+    assert (cart.interrupt(), server.interrupt()) == (0, 0)
 
 
 def test_a_host_that_sends_damaged_messages_is_not_believed(hosts, context, log, tmp_path, seed):
