@@ -1,5 +1,6 @@
 """The `dermaflow` program: its commands, and how their errors reach the user."""
 
+import gc
 import re
 import sys
 from io import TextIOWrapper
@@ -75,6 +76,7 @@ def _program(
 
 
 def main() -> None:
+    gc.set_threshold(20_000)  # Imports make many objects, and no garbage.
     if isinstance(sys.stdout, TextIOWrapper):  # A file's name may not fit the terminal's encoding.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -76,12 +76,12 @@ def take_out_live_nodes(draft: Draft) -> dict[str, tuple[type[Node], NodeDraft]]
     return taken
 
 
-def rewire(draft: Draft, new_feeds: Mapping[str, str]) -> set[str]:
+def rewire(draft: Draft, new_feeds: Mapping[str, Sequence[str]]) -> set[str]:
     """Puts new feeds in place of old, and returns the old ones that some input had."""
     replaced = set()
     for node in draft.nodes.values():
         for port, entry in node.inputs.items():
             replaced |= new_feeds.keys() & set(entry.as_names())
-            rewired = [new_feeds.get(feed, feed) for feed in entry.as_names()]
+            rewired = [new for feed in entry.as_names() for new in new_feeds.get(feed, [feed])]
             node.inputs[port] = Entry(rewired, entry.where)
     return replaced

@@ -86,6 +86,7 @@ class Outlet:
 
     def __init__(self, router: Socket, delivery: Delivery, tally: Tally, keep: int = 1) -> None:
         self._keep = keep
+        self._is_outrun = False
         self._router = router
         self._reader = b""
         self._delivery = delivery
@@ -135,6 +136,7 @@ class Outlet:
         if tally.reader_gone:
             return
         if self._delivery == "latest":
+            self._is_outrun &= bool(self._in_flight)
             if self._waiting and not parcel.essential:
                 self._make_way()
         elif self._delivery == "buffered" and not parcel.essential and self._overflows(parcel):
@@ -175,11 +177,13 @@ class Outlet:
         self._flying_bytes = 0
 
     def _make_way(self) -> None:
+        """Past `keep` it is no pause: until the reader is idle, a queue would only add delay."""
         droppable = [waiting for waiting in self._waiting if not waiting.essential]
-        if len(droppable) >= self._keep:
-            self._waiting.remove(droppable[0])
-            self._queued_bytes -= droppable[0].size
-            self.tally.shed += 1
+        self._is_outrun |= len(droppable) >= self._keep
+        if self._is_outrun:
+            self._waiting = deque(waiting for waiting in self._waiting if waiting.essential)
+            self._queued_bytes -= sum(parcel.size for parcel in droppable)
+            self.tally.shed += len(droppable)
 
     def _overflows(self, parcel: Parcel) -> bool:
         return self._queued_bytes > 0 and self._queued_bytes + parcel.size > BUFFER_BYTES

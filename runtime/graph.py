@@ -64,9 +64,12 @@ class Link:
 
 
 class Graph:
-    """Raises `GraphError` with every fault found. `nodes` run from upstream to downstream."""
+    """Raises `GraphError` with every fault found. `nodes` run from upstream to downstream.
 
-    def __init__(self, draft: Draft, *, live: bool = True, elsewhere: Collection[str] = ()) -> None:
+    The nodes named in `unchecked` are not asked to look at their files and devices.
+    """
+
+    def __init__(self, draft: Draft, *, live: bool = True, unchecked: Collection[str] = ()) -> None:
         self.live = live
         self.whole = self
         """The graph that this is one host's part of."""
@@ -80,7 +83,7 @@ class Graph:
         self._sort()
         self._refuse_faults()
         for spec in self.nodes.values():
-            if spec.name not in elsewhere:
+            if spec.name not in unchecked:
                 self._ask(spec)
         if not any(spec.is_source for spec in self.nodes.values()):
             self._faults.append("the graph has no source, so nothing would flow")

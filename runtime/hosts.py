@@ -56,7 +56,7 @@ def part_for(draft: Draft, host: str, keys: Path) -> tuple[Draft, Graph]:
     place = dict.fromkeys(draft.nodes, next(iter(hosts)))
     place |= {node: name for name, entry in hosts.items() for node in entry.nodes}
     # Another host's files and devices cannot be checked from here.
-    whole = Graph(draft, elsewhere={node for node in place if place[node] != host})
+    whole = Graph(draft, unchecked={node for node in place if place[node] != host})
     crossing = [link for link in whole.links if place[link.sender] != place[link.reader]]
     part = deepcopy(draft)
     for node in draft.nodes:

@@ -1,4 +1,3 @@
-import os
 import re
 from collections import Counter
 from pathlib import Path
@@ -47,7 +46,7 @@ def analyze(
 
     start_server()
 
-    from dermaflow.cli import graphs
+    from dermaflow.cli import graphs, shortcuts
     from dermaflow.cli.bookmark import Bookmark
     from dermaflow.cli.execute import default_out, execute
     from dermaflow.nodes.session.archive import Archive, survey
@@ -75,9 +74,9 @@ def analyze(
     # Only the branches that have work are started.
     contents = set(files.values())
     if Frame in feeds and contents - {"ultrasound"}:
-        graphs.rewire(draft, {feeds[Frame]: "files.frames"})
+        graphs.rewire(draft, {feeds[Frame]: ["files.frames"]})
     if Scan in feeds and (contents & {"ultrasound", "session"} or Frame not in feeds):
-        graphs.rewire(draft, {feeds[Scan]: "files.scans"})
+        graphs.rewire(draft, {feeds[Scan]: ["files.scans"]})
     built = Graph(draft, live=False)
     read = {link.output for link in built.links if link.sender == "files"}
     for modality, port in {"dermoscopy": "frames", "ultrasound": "scans"}.items():
@@ -99,6 +98,9 @@ def analyze(
         arguments += [f"--set={each}" for each in assignments or []]
         finished, flawless = True, analyze_on_cluster(ray, list(left), arguments, out)
     else:
+        shortcuts.skip_unseen_renderings(draft, built)
+        shortcuts.use_every_core(draft, built, len(left))
+        built = Graph(draft, live=False, unchecked=draft.nodes)
         outcome = execute(built, out, metrics_port=metrics_port)
         finished, flawless = outcome.succeeded and not outcome.interrupted, not outcome.errors
     if finished:
@@ -121,7 +123,7 @@ def _set_defaults(draft: "Draft", append: bool) -> None:
     from dermaflow.runtime.draft import Entry
 
     defaults: dict[str, dict[str, object]] = {
-        "dermoscopy.detector": {"tier": "capture", "threads": min(os.cpu_count() or 1, 8)},
+        "dermoscopy.detector": {"tier": "capture"},
         "sinks.pictures": {"every_s": 0},
         "sinks.results": {"append": append},
     }
@@ -141,9 +143,8 @@ def _read_files(draft: "Draft", paths: list[Path], kinds: list[type]) -> dict[ty
 
     taken_out = graphs.take_out_live_nodes(draft)
     draft.add("files", {"type": "session.archive", "paths": paths}, "analyze")
-    feeds: dict[
-        type, str
-    ] = {}  # Of two cameras the first gets the pictures, so each is scored once.
+    # Of two cameras the first gets the pictures, so each is scored once.
+    feeds: dict[type, str] = {}
     for name, (cls, device) in taken_out.items():
         for port, output in cls.ports(Output).items() if issubclass(cls, Source) else ():
             if output.kind in kinds and output.kind not in feeds:

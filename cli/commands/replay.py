@@ -82,7 +82,7 @@ def replay(
                 echo(notice)
         # What the graph does not compute for itself comes from the session.
         offered = [name for name in names if name.split(".")[0] not in draft.nodes]
-        streams = sorted(graphs.rewire(draft, {name: f"replay.{name}" for name in offered}))
+        streams = sorted(graphs.rewire(draft, {name: [f"replay.{name}"] for name in offered}))
         if not streams:
             raise ValueError(f"the graph reads none of {', '.join(names)}")
         played = {"speed": speed, "from_s": from_s, "to_s": to_s, "loop": loop, "streams": streams}

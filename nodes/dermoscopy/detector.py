@@ -3,9 +3,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
+from pydantic import NonNegativeInt, PositiveInt, field_validator
+
 from dermaflow.models.card import SHIPPED, ShippedName, TierName
 from dermaflow.nodes.dermoscopy.scoring import check_model, fields_of, rejection, start_model
-from dermaflow.protocols.dermoscopy import Detection, Frame
+from dermaflow.protocols import Detection, Failure, Frame
 from dermaflow.runtime import Input, Node, Output, Settings
 from dermaflow.runtime.node import Feed
 
@@ -23,6 +25,15 @@ class Detector(Node):
         """`live` keeps up with video. `capture` is more accurate; captures always get it."""
         device: Literal["auto", "cpu", "cuda"] = "auto"
         """`cuda` needs onnxruntime-gpu. `auto` takes it where it works."""
+        turn: tuple[NonNegativeInt, PositiveInt] = (0, 1)
+        """[k, n] scores only message k of every n, so that n detectors can share one input."""
+
+        @field_validator("turn")
+        @classmethod
+        def _comes_round(cls, turn: tuple[int, int]) -> tuple[int, int]:
+            if turn[0] >= turn[1]:
+                raise ValueError("in [k, n], k counts from 0 and is less than n")
+            return turn
 
     config: Config
     frames = Input(Frame, delivery="latest")
@@ -40,8 +51,18 @@ class Detector(Node):
     def capture_model(self) -> "Model":
         return self.model.at("capture")
 
+    def on_failure(self, failure: Failure) -> None:
+        if self._has_turn():
+            super().on_failure(failure)
+
     def on_frames(self, frame: Frame) -> None:
+        if not self._has_turn():
+            return
         fields = rejection(frame) or fields_of(
             self.capture_model if frame.origin.is_capture else self.model, frame
         )
         self.findings.send(Detection(origin=frame.origin, **fields))
+
+    def _has_turn(self) -> bool:
+        place, detectors = self.config.turn
+        return self.host.number % detectors == place

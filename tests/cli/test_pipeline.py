@@ -1,6 +1,7 @@
 """The shipped graph through `run`, `replay` and `analyze`, as a user runs them."""
 
 import json
+import os
 import shutil
 import time
 
@@ -148,6 +149,19 @@ def test_analyze_names_the_cause_of_each_unreadable_file_and_goes_on(dermaflow, 
     assert "empty" in reasons[0]
     assert "No such file" in reasons[2]
     assert len(list((photos / "out/pictures").iterdir())) == 3
+
+
+def test_analyze_gives_the_same_lines_by_its_shortcuts(dermaflow, photos, tmp_path):
+    for number in range(3, 9):
+        (photos / f"{number}.jpg").write_bytes((photos / "1.jpg").read_bytes()[: 10**number])
+    command = ["analyze", photos, "--set", "detector.tier=live", "--out"]
+    quick = dermaflow(*command, "quick").stdout
+    plain = dermaflow(*command, "plain", "--pictures", "--set", "detector.threads=1").stdout
+    assert (" save " in quick, "detector-2" in quick) == (False, os.cpu_count() > 1)
+    assert (" save " in plain, "detector-2" in plain) == (True, False)
+    assert len(lines := lines_in(tmp_path / "quick")) == 9
+    assert "error" in [line["status"] for line in lines]
+    assert lines == lines_in(tmp_path / "plain")
 
 
 def test_analyze_leaves_no_file_out_for_a_profile(dermaflow, photos, tmp_path):

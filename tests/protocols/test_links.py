@@ -32,6 +32,19 @@ def test_bundles_come_apart_as_they_were_joined(messages):
     assert list(unbundle(b"".join(map(bundle, messages)))) == messages
 
 
+def test_a_reader_that_is_outrun_gets_the_newest_until_it_has_caught_up():
+    with zmq.Context() as context, new_router(context) as router:
+        outlet, waiting = Outlet(router, "latest", tally := Tally(), keep=3), []
+        outlet.hear(b"link#1", b"")
+        for seq in range(1, 11):
+            if seq == 7:
+                outlet.hear(b"link#1", b"1")
+                outlet.hear(b"link#1", b"6")
+            outlet.offer(Parcel(seq, b"frame", essential=False))
+            waiting.append(tally.depth - 1)
+    assert (waiting, tally.shed) == ([0, 1, 2, 3, 1, 1, 0, 1, 2, 3], 4)
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_batching_holds_nothing_back_however_the_two_ends_take_turns(seed):
     rng, tally, taken, sent = np.random.default_rng(seed), Tally(), [], []
