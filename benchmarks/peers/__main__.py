@@ -4,9 +4,14 @@
 """
 
 import argparse
+import compileall
+import ctypes
+import mmap
 import os
 import platform
 import re
+import sys
+import time
 from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
@@ -16,7 +21,9 @@ import psutil
 
 SECTIONS = "links", "job", "sessions", "archive", "commands"
 PACKAGES = "dora-rs ezmsg iceoryx2 pyzmq mcap h5py ultralytics-opencv-headless torch onnxruntime"
-PAGE = Path(__file__).parents[2] / "docs/performance.md"
+ROOT = Path(__file__).parents[2]
+PAGE = ROOT / "docs/performance.md"
+DORA_POOL_BYTES = 300 << 20
 
 
 def machine(rounds):
@@ -27,6 +34,15 @@ def machine(rounds):
         f" with {psutil.virtual_memory().total / 2**30:.0f} GiB.\n"
         f"Python {platform.python_version()}, {versions}."
     )
+
+
+def make_fair():
+    """Keeps either side from running at a handicap that it would not have once installed."""
+    pool = (ctypes.c_char * DORA_POOL_BYTES).from_buffer(mmap.mmap(-1, DORA_POOL_BYTES))
+    if ctypes.CDLL(None).mlock(pool, ctypes.c_size_t(DORA_POOL_BYTES)):
+        sys.exit("dora-rs would be far slower, as it cannot lock its pool: raise `ulimit -l`")
+    for package in ROOT.glob("*/__init__.py"):
+        compileall.compile_dir(package.parent, quiet=1)
 
 
 def write(section, text):
@@ -41,8 +57,11 @@ if __name__ == "__main__":
     parser.add_argument("--only", nargs="+", choices=SECTIONS, default=SECTIONS)
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
+    make_fair()
     write("machine", machine(arguments.rounds))
     for section in arguments.only:
         with TemporaryDirectory() as scratch:
             os.environ |= {"YOLO_OFFLINE": "true", "YOLO_CONFIG_DIR": scratch}
+            began = time.monotonic()
             write(section, import_module(section).measure(arguments.rounds, Path(scratch)))
+            print(f"{section} took {time.monotonic() - began:.0f} s", end="\n\n", flush=True)

@@ -1,4 +1,8 @@
-"""A folder of pictures through `analyze`, and through a loop over `ultralytics.predict`."""
+"""A folder of pictures through `analyze`, and through a loop over `ultralytics.predict`.
+
+The pictures are dealt out among the rounds. The loop takes as long on any picture, so it is given
+a sample of its round's, and the time that the rest would take is added.
+"""
 
 import os
 import shutil
@@ -13,12 +17,17 @@ from tables import advantage, spread, table
 
 from dermaflow.imaging.camera.simulator import Dermatoscope
 
-PICTURES = 2000
+PICTURES, SAMPLE = 2000, 60
 PREDICT = """
-import pathlib, sys, ultralytics
+import os, pathlib, sys, time, torch, ultralytics
 model = ultralytics.YOLO("yolo11n.yaml")
-for path in sorted(pathlib.Path(sys.argv[1]).iterdir()):
+first, *others = sys.argv[2:]
+model.predict(first, verbose=False)[0].summary()
+torch.set_num_threads(os.cpu_count())  # It has just left one core unused.
+began = time.perf_counter()
+for path in others:
     model.predict(path, verbose=False)[0].summary()
+pathlib.Path(sys.argv[1]).write_text(str((time.perf_counter() - began) / len(others)))
 """
 
 
@@ -29,25 +38,27 @@ def simulated(width, height, time_s=4):
     return rgb[..., ::-1]
 
 
-def fill(folder):
-    """With real pictures where there are some, since real lesions are more work."""
-    folder.mkdir()
+def pictures(scratch):
+    """Real ones where there are some, since real lesions are more work."""
     if data := os.environ.get("DERMAFLOW_TEST_DATA"):
-        for path in islice(cycle(sorted(Path(data, "dermoscopy/images").iterdir())), PICTURES):
-            shutil.copy(path, folder)
-        return "real"
-    lesions = [simulated(600, 450, 4 + 8 * number) for number in range(20)]
-    for number in range(PICTURES):
-        cv2.imwrite(folder / f"{number}.jpg", lesions[number % len(lesions)])
-    return "simulated"
+        return "real", sorted(Path(data, "dermoscopy/images").iterdir())
+    paths = [scratch / f"{number}.jpg" for number in range(20)]
+    for number, path in enumerate(paths):
+        cv2.imwrite(path, simulated(600, 450, 4 + 8 * number))
+    return "simulated", paths
 
 
 def measure(rounds, scratch):
-    kind = fill(folder := scratch / "pictures")
-    analyze = [DERMAFLOW, "analyze", folder, "--set", "detector.tier=live", "--out"]
-    ours, theirs = [], []
-    for number in range(rounds):
-        ours.append(seconds_for([*analyze, scratch / f"out{number}"]))
-        theirs.append(seconds_for([sys.executable, "-c", PREDICT, folder]))
-    row = [f"Seconds for {PICTURES:,} {kind} pictures", spread(ours), spread(theirs)]
-    return table(["", "dermaflow", "ultralytics", "Against it"], [[*row, advantage(ours, theirs)]])
+    (kind, originals), ours, theirs = pictures(scratch), [], []
+    for turn in range(rounds):
+        (folder := scratch / f"pictures{turn}").mkdir()
+        dealt = islice(enumerate(cycle(originals)), turn, PICTURES, rounds)
+        paths = [shutil.copy(path, folder / f"{number}.jpg") for number, path in dealt]
+        analyze = ["analyze", folder, "--set", "detector.tier=live", "--out", folder / "out"]
+        ours.append(len(paths) / seconds_for([DERMAFLOW, *analyze]))
+        sample, each = paths[:SAMPLE], scratch / "seconds for each"
+        seconds = seconds_for([sys.executable, "-c", PREDICT, each, *sample])
+        theirs.append(len(paths) / (seconds + (len(paths) - len(sample)) * float(each.read_text())))
+    row = [f"Pictures a second, over {PICTURES:,} {kind} ones", spread(ours), spread(theirs)]
+    header = ["", "dermaflow", "ultralytics", "Against it"]
+    return table(header, [[*row, advantage(ours, theirs, higher_is_better=True)]])

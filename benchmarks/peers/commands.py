@@ -19,7 +19,9 @@ from tables import number, spread, table
 
 EXAM = Path(__file__).parents[2] / "tests/formats/exam-v1.tar.xz"
 LARGE_SESSION_BYTES = 20 * 10**9
-IDLE_S = 10
+IDLE_S = 5
+ENOUGH_S = 3
+"""A command that has taken this long is not run again."""
 
 # Small, large, and the command, in which IN is the input and OUT a new path.
 COMMANDS = [
@@ -37,19 +39,22 @@ COMMANDS = [
     ("1 s of 720p", "1 s of 4K", "analyze IN --out OUT --set detector.tier=live"),
     ("0.2 GB", "20 GB", "session info IN"),
     ("0.2 GB", "20 GB", "session verify IN"),
-    ("0.2 GB", "20 GB", "replay IN --graph default --speed max --to 1 --out OUT"),
+    ("0.2 GB", "20 GB", "replay IN --graph default --speed max --to 0.3 --out OUT"),
     ("an exam", "", "report IN --out OUT"),
     ("an exam", "", "report IN --out OUT --dicom"),
     ("an exam", "", "session export IN --out OUT"),
     ("an exam", "", "session recover IN --out OUT.h5"),
 ]
 ACTIONS = {
-    "Search": "exams?query=patient",
-    "Open an exam": "exams/{}",
-    "Earlier visits": "exams/{}/earlier",
-    "A lesion's frames": "exams/{}/moments/1",
-    "A capture": "exams/{}/picture?capture=1",
-    "The PDF": "exams/{}/files/report.pdf",
+    "The page, which loads the server": "",
+    "Search": "api/exams?query=patient",
+    "Search again": "api/exams?query=test",
+    "Open an exam": "api/exams/{}",
+    "Earlier visits": "api/exams/{}/earlier",
+    "A lesion's frames": "api/exams/{}/moments/1",
+    "A capture": "api/exams/{}/picture?capture=1",
+    "A spectrum": "api/exams/{}/spectrum?capture=1",
+    "The PDF": "api/exams/{}/files/report.pdf",
 }
 
 
@@ -110,7 +115,7 @@ def time_command(words, given, scratch):
 
 
 def time_console(exams, folder):
-    """The time of each action, as a new console's first; and then the idle graph's CPU."""
+    """The time of each action in a new console, and the graph's CPU while it was idle."""
     exam, log, times = fill_store(folder / "exams", exams), folder / "log", {}
     (folder / "empty").mkdir()
     command = [DERMAFLOW, "run", "--profile=watch", "--set=camera.path=empty"]
@@ -125,7 +130,7 @@ def time_console(exams, folder):
         idle = (cpu_s(program) - before) / IDLE_S
         for action, path in ACTIONS.items():
             began, headers = time.perf_counter(), {"Authorization": f"Bearer {token}"}
-            with urlopen(Request(f"{root}api/{path.format(exam.name)}", None, headers)) as reply:
+            with urlopen(Request(f"{root}{path.format(exam.name)}", None, headers)) as reply:
                 reply.read()
             times[action] = 1000 * (time.perf_counter() - began)
     shutil.rmtree(folder)
@@ -136,7 +141,9 @@ def measure(rounds, scratch):
     inputs, rows = make_inputs(scratch), []
 
     def cells(words, size):
-        times = [time_command(words, inputs.get(size), scratch) for _ in range(rounds)]
+        times = []
+        while len(times) < rounds and sum(times) < ENOUGH_S:
+            times.append(time_command(words, inputs.get(size), scratch))
         return size, spread(times)
 
     for small, large, words in COMMANDS:
@@ -144,15 +151,12 @@ def measure(rounds, scratch):
         rows.append(
             [f"`{name}`", *cells(words, small), *(cells(words, large) if large else 2 * [""])]
         )
-    few, many = (
-        [time_console(exams, scratch / "console") for _ in range(rounds)] for exams in (1, 1000)
-    )
-    actions = [[a, *(spread([t[a] for t, _ in runs]) for runs in (few, many))] for a in ACTIONS]
-    idle = number(100 * sum(share for _, share in few + many) / (2 * rounds))
+    (few, idle), (many, idle_again) = (time_console(n, scratch / "console") for n in (1, 1000))
+    actions = [[action, number(few[action]), number(many[action])] for action in ACTIONS]
     return "\n\n".join(
         [
             table(["Command", "Small", "Seconds", "Large", "Seconds"], rows),
             table(["In the console, ms", "1 exam stored", "1,000 exams"], actions),
-            f"With nothing to do, the graph uses {idle}% of a core.",
+            f"With nothing to do, the graph uses {(idle + idle_again) / 2:.1%} of a core.",
         ]
     )

@@ -45,7 +45,8 @@ def family(program):
 
 
 def cpu_s(program):
-    return sum(sum(process.cpu_times()[:2]) for process in family(program))
+    """By each process's own clock, since the counts in /proc go in steps of 10 ms."""
+    return sum(time.clock_gettime(~process.pid << 3 | 2) for process in family(program))
 
 
 def memory_mb(program):

@@ -18,7 +18,7 @@ from dermaflow.protocols import Frame, Origin
 from dermaflow.protocols.session import Session, SessionWriter
 from dermaflow.protocols.session.layout import Manifest
 
-FRAMES, SEEKS, STEP_NS = 200, 20, 10**9 // 30
+FRAMES, SEEKS, STEP_NS = 150, 20, 10**9 // 30
 PICTURE = np.random.default_rng(0).integers(0, 256, (1080, 1920, 3), np.uint8)
 
 

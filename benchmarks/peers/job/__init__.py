@@ -13,7 +13,7 @@ import numpy as np
 from programs import DERMAFLOW, cpu_s, memory_mb, running, wait_for
 from tables import advantage, spread, table
 
-WARM_UP_S, MEASURE_S = 3, 8
+WARM_UP_S, MEASURE_S = 2, 8
 IN_DORA = [sys.executable, Path(__file__).with_name("in_dora.py"), "launch"]
 BUILDS = {
     "dermaflow": [DERMAFLOW, "run", "--profile", "headless", "--record", "job.h5", "--out", "."],

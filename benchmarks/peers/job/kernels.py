@@ -20,10 +20,11 @@ def usual_enhancer():
 
 
 def usual_detector():
+    import cv2
     from ultralytics import YOLO
 
     model = YOLO("yolo11n.yaml")  # It takes as long with any weights.
-    return lambda rgb: model.predict(rgb[..., ::-1], verbose=False)
+    return lambda rgb: model.predict(cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), verbose=False)
 
 
 def usual_ultrasound():
