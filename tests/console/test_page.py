@@ -6,8 +6,11 @@ from playwright.sync_api import expect
 from pydicom import Dataset
 from pynetdicom import AE, evt
 
+from dermaflow.clinic.records import ExamRecord
+from dermaflow.clinic.store import ExamStore
 from dermaflow.clinic.worklist import WORKLIST_FIND
-from dermaflow.protocols.exams import LiveReading, Patient
+from dermaflow.protocols.exams import Capture, LiveReading, Patient, Site, Verdict
+from dermaflow.protocols.messages import Subject
 
 
 def keep_showing(rig, page, locator):
@@ -67,6 +70,40 @@ def test_a_pedal_captures_once_and_never_presses_the_last_button_clicked(rig, pa
     page.get_by_label("Note").press_sequentially("a b c")
     expect(page.get_by_label("Note")).to_have_value("a b c")
     assert (page.locator("dialog").count(), rig.harness.sent["commands"]) == (0, [])
+
+
+def test_a_capture_is_saved_only_once_on_disk_and_unfit_only_once_judged(rig, page):
+    captures = [Capture(number=n, modality="dermoscopy", origin=rig.origin()) for n in (1, 2, 3)]
+    site = Site(number=1, body_site="Back", captures=captures)
+    rig.set_exam(exam := rig.exam().model_copy(update={"lesions": (site,)}))
+    (rig.folder / exam.id).mkdir()
+
+    def judge(rests_on, considered):
+        origin = rig.origin(subject=Subject(exam=exam.id, lesion=1))
+        basis = {"rests_on": rests_on, "considered": considered}
+        rig.feed("verdicts", Verdict(origin=origin, status="ok", refer=True, **basis))
+
+    def save(*numbers):
+        ExamStore(rig.folder).save_summary(ExamRecord(exam=exam, saved=numbers))
+        rig.report_store(changed=exam.id)
+
+    def shows(*states):
+        words = [f"Picture {number} {state}" for number, state in enumerate(states, 1)]
+        expect(page.locator("#captures button > span")).to_have_text(words)
+
+    page.goto(rig.address)
+    shows("saving…", "saving…", "saving…")
+    expect(page.locator("#verdict")).to_contain_text("Being scored")
+    judge(rests_on=[1], considered=[1, 2])
+    expect(page.locator("#verdict")).to_contain_text("unfit: picture 2. Not scored yet: picture 3.")
+    shows("saving…", "saving…", "saving…")
+    save(1, 2)
+    shows("saved", "unfit", "saving…")
+    save(1, 2, 3)
+    shows("saved", "unfit", "saved")
+    judge(rests_on=[1, 3], considered=[1, 2, 3])
+    expect(page.locator("#verdict")).to_contain_text("Rests on picture 1, picture 3.")
+    expect(page.locator("#verdict")).not_to_contain_text("Not scored")
 
 
 def test_a_half_written_note_stays_with_its_lesion_through_a_reload(rig, page):

@@ -2,6 +2,7 @@
 
 import { command, station } from "./api.js";
 import { $, action, h, say, show, toast } from "./dom.js";
+import { stateOf } from "./finding.js";
 import { ask } from "./forms.js";
 import { Pane } from "./pane.js";
 import { load, thumbnail } from "./thumbnails.js";
@@ -64,9 +65,7 @@ export function showCaptures(examId, current) {
 }
 
 function tile(each) {
-  const { verdict } = lesion;
-  const unfit =
-    verdict?.considered.includes(each.number) && !verdict.rests_on.includes(each.number);
+  const unfit = stateOf(each, lesion.verdict) === "unfit";
   const state = !each.saved ? "saving…" : unfit ? "unfit" : "saved";
   return h(
     "button",

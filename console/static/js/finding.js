@@ -13,6 +13,12 @@ export const tone = (finding) =>
 export const headline = (finding) =>
   h(`p.headline.${tone(finding)}`, finding.headline, finding.risk && h("span.badge", finding.risk));
 
+/** What a capture has had to do with its lesion's verdict. */
+export function stateOf({ number }, verdict) {
+  if (!verdict?.considered.includes(number)) return "unscored";
+  return verdict.rests_on.includes(number) ? "used" : "unfit";
+}
+
 export function findingCard(lesion, title, picture = null) {
   const { verdict, captures } = lesion;
   const heading = h("h3", title);
@@ -20,9 +26,12 @@ export function findingCard(lesion, title, picture = null) {
     const state = captures.length ? "Being scored…" : "No capture";
     return h("div.finding.stack.idle", heading, h("p.headline", state));
   }
-  const used = captures.filter((capture) => verdict.rests_on.includes(capture.number));
-  const unfit = verdict.considered.length - used.length;
-  const unscored = captures.length - verdict.considered.length;
+  const names = (state) =>
+    captures
+      .filter((capture) => stateOf(capture, verdict) === state)
+      .map((capture) => captureName(capture).toLowerCase())
+      .join(", ");
+  const [used, unfit, unscored] = ["used", "unfit", "unscored"].map(names);
   return h(
     `div.finding.stack.${tone(verdict)}`,
     h("div.heading", h("div.stack", heading, headline(verdict)), picture),
@@ -35,7 +44,7 @@ export function findingCard(lesion, title, picture = null) {
       "small",
       [
         verdict.simulated && "Simulated.",
-        used.length && `Rests on ${used.map(captureName).join(", ").toLowerCase()}.`,
+        used && `Rests on ${used}.`,
         unfit && `Left out as unfit: ${unfit}.`,
         unscored && `Not scored yet: ${unscored}.`,
         verdict.thickness_mm != null && verdict.caveat,
