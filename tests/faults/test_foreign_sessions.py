@@ -13,14 +13,14 @@ import numpy as np
 import pytest
 
 from dermaflow.cli.recorded_graph import read_recorded_graph, vet_files
+from dermaflow.clinic.cases import cases_in
 from dermaflow.clinic.dicom.objects import objects_of
-from dermaflow.clinic.export.cases import cases_in
 from dermaflow.clinic.export.exporting import Request, export_sessions
-from dermaflow.clinic.export.views import enhancer_of
 from dermaflow.clinic.report.content import compose
 from dermaflow.clinic.report.rendering import as_html
 from dermaflow.clinic.report.table import write_lesions
 from dermaflow.clinic.store import ExamStore
+from dermaflow.clinic.views import enhancer_of
 from dermaflow.console import views
 from dermaflow.console.footage import Footage
 from dermaflow.console.shelf import Shelf
