@@ -10,7 +10,7 @@ demo: $(VENV)/.core  ## Both modalities, live, on simulated devices. Ctrl-C stop
 	$(BIN)/dermaflow run $(ARGS)
 
 test: $(VENV)/.dev
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses=2 --dist=worksteal $(ARGS)
 
 faults: $(VENV)/.dev  ## The fault harness at full length. SEED=7 picks other faults.
 	DERMAFLOW_FAULTS=full DERMAFLOW_SEED=$(or $(SEED),0) $(BIN)/pytest -v tests/faults $(ARGS)

@@ -15,6 +15,9 @@ import yaml
 from hypothesis import settings
 from prometheus_client.parser import text_string_to_metric_families
 
+# On cores that other tests are using, a library's threads spend their time waiting for each other.
+os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -48,6 +51,23 @@ def dermaflow(tmp_path, run_dir):
             env=os.environ | {"COLUMNS": "200"},
             check=False,
         )
+
+    return run
+
+
+@pytest.fixture
+def inline(tmp_path, run_dir, monkeypatch, capsys):
+    """As `dermaflow`, without the seconds of a new process. For commands that start no graph."""
+    from dermaflow.cli.app import main
+
+    def run(*arguments):
+        capsys.readouterr()
+        with monkeypatch.context() as patch, pytest.raises(SystemExit) as ending:
+            patch.chdir(tmp_path)
+            patch.setenv("COLUMNS", "200")
+            patch.setattr(sys, "argv", ["dermaflow", *map(str, arguments)])
+            main()
+        return subprocess.CompletedProcess(arguments, ending.value.code, *capsys.readouterr())
 
     return run
 

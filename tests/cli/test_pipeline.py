@@ -20,7 +20,7 @@ FIELDS = {
     *("source", "seq", "modality", "simulated", "status", "reason", "probabilities", "malignancy"),
     *("refer", "box", "detections", "model", "exam", "lesion", "shape", "lesions", "latency_ms"),
 }
-SMALL = ["--set", "camera.width=640", "--set", "camera.height=480", "--set", "camera.fps=10"]
+SMALL = [f"--set={each}" for each in ("camera.width=640", "camera.height=480", "camera.fps=3")]
 
 
 def lines_in(folder):
@@ -44,15 +44,15 @@ def photos(tmp_path):
 @pytest.fixture
 def demo(launch, tmp_path):
     """A recorded run of the demo, stopped by Ctrl-C once it has both kinds of result."""
-    program = launch("run", *SMALL, "--record", "demo.h5", "--out", "live", "--metrics-port", 0)
-    program.until(lambda: len([line for line in lines_in(tmp_path / "live") if line["shape"]]) > 12)
+    program = launch("run", *SMALL, "--set=probe.fps=5", "--record=demo.h5", "--out=live")
+    program.until(lambda: len([line for line in lines_in(tmp_path / "live") if line["shape"]]) > 5)
     program.until(lambda: any(line["model"] for line in lines_in(tmp_path / "live")))
     program.scraped = program.metrics()
     assert program.interrupt() == 0, program.output
     return program
 
 
-def test_the_demo_runs_both_modalities_and_replays_exactly(demo, dermaflow, tmp_path):
+def test_the_demo_runs_both_modalities_and_replays_exactly(demo, dermaflow, inline, tmp_path):
     live = lines_in(tmp_path / "live")
     assert {line["modality"] for line in live} == {"dermoscopy", "ultrasound"}
     assert all(line.keys() >= FIELDS and line["simulated"] and line["latency_ms"] for line in live)
@@ -65,7 +65,7 @@ def test_the_demo_runs_both_modalities_and_replays_exactly(demo, dermaflow, tmp_
     replayed = lines_in(tmp_path / "first")
     assert replayed == lines_in(tmp_path / "second")
     assert all(line in replayed for line in untimed(live) if line["modality"] == "dermoscopy")
-    streams = json.loads(dermaflow("session", "info", "demo.h5", "--json").stdout)["streams"]
+    streams = json.loads(inline("session", "info", "demo.h5", "--json").stdout)["streams"]
     assert len(replayed) == streams["camera.frames"]["count"] + streams["probe.scans"]["count"]
     assert {path.name[:5] for path in (tmp_path / "first/pictures").iterdir()} == {"camer", "probe"}
 

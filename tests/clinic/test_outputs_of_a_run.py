@@ -9,7 +9,7 @@ DETECTOR = {"type": "dermoscopy.detector", "inputs": {"frames": "camera.frames"}
 
 
 def test_two_exams_reach_the_archive_and_their_reports_agree_with_it(
-    graph_file, launch, dermaflow, server, port, tmp_path
+    graph_file, launch, inline, server, port, tmp_path
 ):
     (archive := tmp_path / "archive").mkdir()
     server("storescp", "--unique-filenames", "-od", archive)
@@ -41,39 +41,39 @@ def test_two_exams_reach_the_archive_and_their_reports_agree_with_it(
         return {(each.PatientID, each.SOPInstanceUID) for each in map(pydicom.dcmread, paths)}
 
     first, second = sorted((tmp_path / "recordings/exams").iterdir())
-    assert dermaflow("report", "run.h5", "--out", "both", "--dicom").returncode == 0
+    assert inline("report", "run.h5", "--out", "both", "--dicom").returncode == 0
     assert objects(tmp_path.glob("both/*/dicom/*")) == objects(archive.iterdir())
     assert {path.name for path in (tmp_path / "both").iterdir()} == {first.name, second.name}
     page = (tmp_path / "both" / first.name / "report.html").read_text()
     assert ("TEST-1" in page) != ("TEST-2" in page)
     assert "only in the exam&#39;s own session" in page
-    assert dermaflow("report", first, "--out", "one").returncode == 0
-    assert "2 file(s)" in dermaflow("session", "export", first.parent, "--out", "all").stdout
+    assert inline("report", first, "--out", "one").returncode == 0
+    assert "2 file(s)" in inline("session", "export", first.parent, "--out", "all").stdout
 
 
 def test_a_recording_with_no_exam_is_reported_and_exported(
-    graph_file, dermaflow, program, tmp_path
+    graph_file, dermaflow, inline, program, tmp_path
 ):
     graph = graph_file(camera=CAMERA, detector=DETECTOR)
     assert dermaflow("run", graph, "--record", "run.h5", "--duration", 1).returncode == 0
 
-    assert dermaflow("report", "run.h5", "--out", "out", "--dicom").returncode == 0
+    assert inline("report", "run.h5", "--out", "out", "--dicom").returncode == 0
     assert "holds no exam" in (tmp_path / "out/report.html").read_text()
     objects = list(tmp_path.glob("out/dicom/*"))
     assert pydicom.dcmread(objects[0]).PatientID.startswith("UNASSIGNED")
     assert not any("Error" in program("dciodvfy", path) for path in objects)
 
     for kind in ("pictures", "video"):
-        assert dermaflow("session", "export", "run.h5", "--as", kind, "-o", "out").returncode == 0
+        assert inline("session", "export", "run.h5", "--as", kind, "-o", "out").returncode == 0
     assert len(list(tmp_path.glob("out/pictures/*_SIMULATED.png"))) >= 2
-    refused = dermaflow("session", "export", "run.h5", "--as", "training", "--out", "out")
+    refused = inline("session", "export", "run.h5", "--as", "training", "--out", "out")
     assert refused.returncode == 2
     assert "not captured in an exam" in refused.stderr
 
 
-def test_a_file_that_is_no_session_is_refused(dermaflow, tmp_path):
+def test_a_file_that_is_no_session_is_refused(inline, tmp_path):
     (tmp_path / "notes.h5").write_text("not HDF5")
     for command in (["report"], ["session", "export"]):
-        refused = dermaflow(*command, "notes.h5", "--out", "out")
+        refused = inline(*command, "notes.h5", "--out", "out")
         assert refused.returncode == 2
         assert "not a dermaflow session" in refused.stderr

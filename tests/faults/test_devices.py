@@ -190,7 +190,7 @@ time.time_ns, time.time = time_ns, lambda: time_ns() / 1e9
 """
 
 
-def test_a_clock_that_jumps_moves_no_frame_in_time(run, lines, dermaflow, tmp_path):
+def test_a_clock_that_jumps_moves_no_frame_in_time(run, lines, inline, tmp_path):
     def set_clock(seconds):
         (tmp_path / "next").symlink_to(str(seconds))
         (tmp_path / "next").replace(tmp_path / "offset")
@@ -215,7 +215,7 @@ def test_a_clock_that_jumps_moves_no_frame_in_time(run, lines, dermaflow, tmp_pa
     times = [datetime.fromisoformat(line["time"]) for line in lines("results.jsonl")]
     assert all(0 < (later - earlier).total_seconds() < 60 for earlier, later in pairwise(times))
     assert all(0 <= line["latency_ms"] < 60_000 for line in lines("results.jsonl"))
-    assert json.loads(dermaflow("session", "info", "s.h5", "--json").stdout)["duration_s"] < 600
+    assert json.loads(inline("session", "info", "s.h5", "--json").stdout)["duration_s"] < 600
 
 
 @pytest.fixture

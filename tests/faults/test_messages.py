@@ -164,7 +164,7 @@ def test_nonsense_at_its_sockets_does_not_disturb_a_graph(run, log, insides, con
 
 
 @pytest.fixture
-def hosts(graph_file, launch, dermaflow):
+def hosts(graph_file, launch, inline):
     """A camera on `cart` and a witness on `server`, both on loopback."""
 
     class Hosts:
@@ -175,7 +175,7 @@ def hosts(graph_file, launch, dermaflow):
             cart = {"address": f"127.0.0.1:{self.port}"}
             entries = {"cart": cart, "server": cart | {"nodes": ["end"]}}
             self.graph.write_text(f"{self.graph.read_text()}hosts: {json.dumps(entries)}\n")
-            assert dermaflow("keys", "cart", "server").returncode == 0
+            assert inline("keys", "cart", "server").returncode == 0
 
         def start(self, host, prefix=()):
             options = "--host", host, "--out=out", "--metrics-port=0"

@@ -1,12 +1,10 @@
 """A user's mistake ends with exit status 2 and words that name it, never with a traceback."""
 
 import shlex
-import sys
 
 import pytest
 from PIL import Image
 
-from dermaflow.cli.app import main
 from dermaflow.cli.graphs import adjust, read_graph
 from dermaflow.runtime import forkserver
 from dermaflow.runtime.graph import Graph
@@ -61,21 +59,18 @@ MISTAKES = {
 
 
 @pytest.mark.parametrize("line", MISTAKES)
-def test_a_mistake_is_named(line, tmp_path, run_dir, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
+def test_a_mistake_is_named(line, tmp_path, inline, monkeypatch):
     for name in ("a.jpg", "photos/b.jpg", "raw/c.NEF"):
         (tmp_path / name).parent.mkdir(exist_ok=True)
-        Image.new("RGB", (40, 30), "brown").save(name, "JPEG")
+        Image.new("RGB", (40, 30), "brown").save(tmp_path / name, "JPEG")
     (tmp_path / "tabs.yaml").write_text("nodes:\n\tcamera: null\n")
     (tmp_path / "loop").symlink_to("loop")
     before = sorted(tmp_path.iterdir())
     # No graph gets as far as starting, and the server would outlive the test.
     monkeypatch.setattr(forkserver, "start_server", lambda: None)
-    monkeypatch.setattr(sys, "argv", ["dermaflow", *shlex.split(line)])
-    with pytest.raises(SystemExit) as ending:
-        main()
-    assert MISTAKES[line] in capsys.readouterr().err
-    assert ending.value.code == 2
+    done = inline(*shlex.split(line))
+    assert MISTAKES[line] in done.stderr
+    assert done.returncode == 2
     assert sorted(tmp_path.iterdir()) == before
 
 

@@ -98,15 +98,15 @@ def test_plain_h5py_reads_it_as_the_manual_says_and_only_its_owner_may(tmp_path)
     assert np.array_equal(data.view(layout["dtype"]).reshape(layout["shape"]), scan(2).samples)
 
 
-def test_one_flipped_bit_is_found_and_costs_one_message(tmp_path, dermaflow):
+def test_one_flipped_bit_is_found_and_costs_one_message(tmp_path, inline):
     path = record(tmp_path / "s.h5", 4)
-    assert dermaflow("session", "verify", path).returncode == 0
+    assert inline("session", "verify", path).returncode == 0
     content = bytearray(path.read_bytes())
     content[content.index(scan(2).samples.tobytes()[:64]) + 99] ^= 4
     path.write_bytes(content)
-    verified = dermaflow("session", "verify", path)
+    verified = inline("session", "verify", path)
     assert (verified.returncode, verified.stdout) == (1, f"{path}: row 2 is damaged\n")
-    assert dermaflow("session", "recover", path, "--out", "r.h5").returncode == 0
+    assert inline("session", "recover", path, "--out", "r.h5").returncode == 0
     with Session(tmp_path / "r.h5") as session:
         assert (numbers(session), session.dropped("probe.scans")) == ([0, 1, 3], 1)
 

@@ -37,7 +37,7 @@ def spaces():
 
 
 @pytest.fixture
-def start(spaces, graph_file, launch, dermaflow, tmp_path):
+def start(spaces, graph_file, launch, inline, tmp_path):
     graph = graph_file(
         camera={"type": "Counter", "count": 10**9, "fps": 30},
         judge={"type": "Judge", "inputs": {"frames": "camera.frames"}},
@@ -47,7 +47,7 @@ def start(spaces, graph_file, launch, dermaflow, tmp_path):
     hosts = {host: {"address": f"{address}:7400"} for host, address in ADDRESSES.items()}
     hosts["server"]["nodes"] = ["judge", "there"]
     graph.write_text(f"{graph.read_text()}hosts: {json.dumps(hosts)}\n")
-    assert dermaflow("keys", "cart", "server").returncode == 0
+    assert inline("keys", "cart", "server").returncode == 0
     (site := tmp_path / "site").mkdir()
     (site / "sitecustomize.py").write_text(AN_HOUR_FAST)
 
@@ -95,9 +95,9 @@ def test_a_cut_link_is_shown_and_mends_while_the_recording_goes_on(
     assert {line["status"] for line in results("here")} == {"ok"}
 
 
-def test_an_unknown_key_gets_nothing(start, dermaflow, results, tmp_path):
+def test_an_unknown_key_gets_nothing(start, inline, results, tmp_path):
     # The impostor knows the cart's public key, and has a key of its own that the cart does not.
-    assert dermaflow("keys", "cart", "server", "--out", "other").returncode == 0
+    assert inline("keys", "cart", "server", "--out", "other").returncode == 0
     shutil.copy(tmp_path / "keys/cart/cart.key", tmp_path / "other/server")
     cart, impostor = start("cart"), start("server", "--keys", "other/server")
     cart.until(lambda: "no link to server" in cart.output)

@@ -89,7 +89,7 @@ def test_a_join_pairs_by_origin_when_branches_lose_different_frames(run, log):
     assert all(log("pair", "whole"))
 
 
-def test_a_command_travels_upstream_and_is_recorded(run, log, dermaflow):
+def test_a_command_travels_upstream_and_is_recorded(run, log, inline):
     program = run(
         *["--record", "s.h5"],
         camera={"type": "Counter", "count": ENDLESS, "inputs": {"turns": "knob.turns"}},
@@ -99,7 +99,7 @@ def test_a_command_travels_upstream_and_is_recorded(run, log, dermaflow):
     program.until(lambda: 7 in log("end", "level"))
     assert program.interrupt() == 0
     assert log("end", "level")[0] == 0
-    streams = json.loads(dermaflow("session", "info", "s.h5", "--json").stdout)["streams"]
+    streams = json.loads(inline("session", "info", "s.h5", "--json").stdout)["streams"]
     assert streams["knob.turns"]["count"] == 1
 
 
@@ -111,19 +111,19 @@ def test_a_setting_refused_at_start_names_its_key_and_nothing_flows(run, log):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_drains_the_graph_and_closes_the_recording(run, log, dermaflow, run_dir, number):
+def test_a_signal_drains_the_graph_and_closes_the_recording(run, log, inline, run_dir, number):
     program = run("--record", "s.h5", **chain(count=ENDLESS, delay_s=0.006))
     program.until(lambda: len(log("end", "seq")) > 30)
     os.killpg(program.process.pid, number)
     assert program.wait() == 0
     assert program.family() == []
     assert list(run_dir.iterdir()) == []
-    info = json.loads(dermaflow("session", "info", "s.h5", "--json").stdout)
+    info = json.loads(inline("session", "info", "s.h5", "--json").stdout)
     assert info["closed"]
     assert log("end", "seq") == list(range(info["streams"]["camera.frames"]["count"]))
 
 
-def test_the_graph_drains_though_its_output_has_gone(graph_file, log, dermaflow, tmp_path):
+def test_the_graph_drains_though_its_output_has_gone(graph_file, log, inline, tmp_path):
     command = ["run", graph_file(**chain(count=ENDLESS)), "--record", "s.h5", "--out", "out"]
     with subprocess.Popen(
         [sys.executable, "-m", "dermaflow.cli", *command], stdout=subprocess.PIPE, cwd=tmp_path
@@ -134,7 +134,7 @@ def test_the_graph_drains_though_its_output_has_gone(graph_file, log, dermaflow,
             time.sleep(0.05)
         program.send_signal(signal.SIGHUP)
     assert program.returncode == 0
-    assert json.loads(dermaflow("session", "info", "s.h5", "--json").stdout)["closed"]
+    assert json.loads(inline("session", "info", "s.h5", "--json").stdout)["closed"]
 
 
 def test_metrics_cover_every_node_and_link(run, log):
