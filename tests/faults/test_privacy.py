@@ -108,6 +108,24 @@ def test_a_cached_backbone_is_loaded_without_asking_the_hub(attempts, weights, t
     assert attempts(sys.executable, "-c", script, HF_HOME=str(tmp_path)) == []
 
 
+def test_an_epoch_from_local_weights_stays_inside(attempts, spots, weights):
+    """Up to the export, which takes most of the next test's time."""
+    script = """if True:
+        from pathlib import Path
+        from dermaflow.training import examples, loop, pipeline, runs, survey
+        from dermaflow.training.detectors import pipeline as detectors, task
+
+        plan = runs.Plan("mobilenet", epochs=1, only="mobilenet")
+        pipeline.train(plan, Path("spots"), Path("model"), print)
+        plan = runs.Plan("yolov8", side=64)
+        pool = examples.Pool(detectors.usable(Path("spots"), plan, print))
+        yolo = task.Detecting(detectors.recipe_for(plan), pool, survey.renderer("rgb"))
+        loop.fit(yolo, Path("yolo.pt"), epochs=1, seed=0, device="cpu")
+    """
+    assert attempts(sys.executable, "-c", script, DERMAFLOW_BACKBONES=str(weights.parent)) == []
+    assert (spots.parent / "yolo.pt").exists()
+
+
 @pytest.mark.parametrize("architecture", ["mobilenet", "yolov8 --side=64"])
 def test_training_from_local_weights_stays_inside(attempts, spots, request, full, architecture):
     if not full:

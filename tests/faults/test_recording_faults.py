@@ -158,15 +158,20 @@ def check_recovery(path, out):
     return len(parts)
 
 
-def kill_round(program, disk, chance, victims, full):
-    """Kills each victim in turn, and then everything."""
+def kill_everything(program, run_dir):
+    os.killpg(program.process.pid, signal.SIGKILL)
+    program.wait()
+    program.until(lambda: not program.family())
+    for left in run_dir.iterdir():
+        shutil.rmtree(left)
+
+
+def kill_in_turn(program, disk, chance, victims):
     out, path = disk / "out", disk / "s.h5"
 
     def catch_up():
         newest, before = last_sent(out)[0], len(saved(disk))
         program.until(lambda: len(saved(disk)) > before and newest_recorded(path) > newest)
-        if full:  # What the last kill costs is measured from a recorder with no queue.
-            program.until(lambda: last_sent(out)[0] - newest_recorded(path) < 3)
 
     catch_up()
     folders = {"recorder": disk, "keeper": disk / "exams" / confirmed(disk).exam.id}
@@ -177,9 +182,6 @@ def kill_round(program, disk, chance, victims, full):
         program.until(lambda: not process.is_running())  # noqa: B023
     catch_up()
     time.sleep(chance.uniform(0, 0.25))
-    os.killpg(program.process.pid, signal.SIGKILL)
-    program.wait()
-    program.until(lambda: not program.family())
 
 
 @pytest.mark.parametrize("batch", range(8 if os.environ.get("DERMAFLOW_FAULTS") == "full" else 1))
@@ -188,13 +190,12 @@ def test_kills_of_the_recorders_and_of_the_whole_graph(
 ):
     chance, rounds = random.Random(f"{seed} {batch}"), 5 if full else 1
     victims = ["recorder"] * (4 if full else 1) + ["keeper"]
-    lags_s, frames, captures, files = [], 0, 0, 0
+    frames = captures = files = 0
     for number in range(rounds):
         disk = tmp_path / str(number)
         program = launch("run", bedside(disk, part_gb=0.0005), "--out", disk / "out")
-        kill_round(program, disk, chance, chance.sample(victims, len(victims)), full)
-        for left in run_dir.iterdir():
-            shutil.rmtree(left)
+        kill_in_turn(program, disk, chance, chance.sample(victims, len(victims)))
+        kill_everything(program, run_dir)
 
         with Session(disk / "s.h5") as session:
             for stream in "camera.frames", "operator.commands":
@@ -202,8 +203,6 @@ def test_kills_of_the_recorders_and_of_the_whole_graph(
                 assert found == list(range(len(found))), (stream, program.output)
             taken = [frame.origin.subject.capture for _, frame in session.messages(["exam.frames"])]
             assert sorted(taken) == list(range(1, len(taken) + 1))
-            newest = session.entry(session.select(["camera.frames"])[-1])
-            lags_s.append((last_sent(disk / "out")[1] - newest.time_ns) / 1e9)
             frames += session.count("camera.frames")
         captures += check_exam(disk)
         for path in disk / "s.h5", *disk.glob("exams/*/exam.h5"):
@@ -213,10 +212,38 @@ def test_kills_of_the_recorders_and_of_the_whole_graph(
         f"{rounds * victims.count('recorder')} kills of the recorder, "
         f"{rounds * victims.count('keeper')} of the keeper, {rounds} of the whole graph: "
         f"{files} files opened and recovered; {frames} frames and {captures} confirmed captures, "
-        f"none lost or doubled; the last kill cost {np.median(lags_s):.2f} s at the median and "
-        f"{max(lags_s):.2f} s at most"
+        "none lost or doubled"
     )
-    assert not full or max(lags_s) < 1
+
+
+@pytest.mark.parametrize("restarting", [False, True], ids=["steady", "restarting"])
+def test_a_kill_of_everything_costs_less_than_the_last_second_of_1080p(
+    graph_file, launch, tmp_path, run_dir, full, seed, figure, restarting
+):
+    """Nothing waits for the recorder, which may itself have been killed a moment before."""
+    if not full:
+        pytest.skip("it is timed")
+    chance, costs_s = random.Random(seed), []
+    graph = graph_file(
+        camera={"type": f"{SUBJECTS}:Camera", "side": 1440, "fps": 30},  # As many pixels.
+        viewer={"type": f"{SUBJECTS}:Viewer", "inputs": {"frames": "camera.frames"}},
+    )
+    for _ in range(10):
+        (disk := tmp_path / "disk").mkdir()
+        program = launch("run", graph, "--out", disk / "out", "--record", disk / "s.h5")
+        program.until(lambda: last_sent(tmp_path / "disk/out")[0] > 30)
+        if restarting:
+            writer_in(program, disk).kill()
+        time.sleep(chance.uniform(0, 1.5 if restarting else 4))
+        kill_everything(program, run_dir)
+        with Session(disk / "s.h5") as session:
+            found = numbers(session, "camera.frames")
+            newest = session.entry(session.select(["camera.frames"])[-1])
+        assert found == list(range(len(found)))
+        costs_s.append((last_sent(disk / "out")[1] - newest.time_ns) / 1e9)
+        shutil.rmtree(disk)
+    figure(f"10 kills cost {np.median(costs_s):.2f} s at the median, {max(costs_s):.2f} s at most")
+    assert max(costs_s) < 1
 
 
 def fill(path):
