@@ -3,9 +3,10 @@
 python benchmarks/soak.py [--minutes 60] [--samples FILE.csv] [options for `dermaflow run`]
 
 An operator takes a capture every 30 s, and starts another exam every 5 minutes. The first two
-minutes are a warm-up. The exit status is 1 if a node restarts, an alarm is raised, or memory or
-descriptors have grown; and if latency has, or a rate has fallen, unless other programs took more of
-the cores meanwhile. As by default, only captures are recorded: add `--record FILE` for every frame.
+minutes, or a quarter of a short run, are a warm-up. The exit status is 1 if a node restarts, an
+alarm is raised, or memory, descriptors or the page's elements have grown; and if latency has, or a
+rate has fallen, unless other programs took more of the cores meanwhile. As by default, only
+captures are recorded: add `--record FILE` for every frame.
 """
 
 import argparse
@@ -31,7 +32,14 @@ from dermaflow.clinic.store import ExamStore
 
 SAMPLE_S, CAPTURE_EVERY, EXAM_EVERY = 10, 3, 30
 WARM_UP_S = 120
-MOST_GROWTH = {"graph MB": 1.05, "shared MB": 1.5, "descriptors": 1.1, "threads": 1.1}
+MOST_GROWTH = {
+    "graph MB": 1.05,
+    "shared MB": 1.5,
+    "descriptors": 1.1,
+    "threads": 1.1,
+    "page heap MB": 1.5,
+    "page nodes": 2,  # Up to 60 thumbnails are kept.
+}
 MOST_SLOWING = 1.3
 WATCH_PAGE = """() => {
   const picture = document.querySelector("#white .picture");
@@ -81,6 +89,7 @@ class Meter:
     def __init__(self, graph, page, results, run_dir):
         self._graph, self._page, self._results, self._run_dir = graph, page, results, run_dir
         *_, self._unread = results.read().split("\n")
+        self._inspector = page.context.new_cdp_session(page)
         self._began = time.monotonic()
         self._last = self._clocks(*self._processes())
 
@@ -93,13 +102,21 @@ class Meter:
         pictures = [line["latency_ms"] for line in lines if line["modality"] == "dermoscopy"]
         scans = [line["latency_ms"] for line in lines if line["modality"] == "ultrasound"]
         ages = self._page.evaluate("takeAges()")
+        self._inspector.send("HeapProfiler.collectGarbage")
+        heap = self._inspector.send("Runtime.getHeapUsage")
+        [driver] = set(psutil.Process().children()) - graph
+        renderers = {each for each in browser if "--type=renderer" in command_line(each)}
         return {
             "second": time.monotonic() - self._began,
             "graph MB": total(graph, private_bytes) / 1e6,
             "shared MB": total(self._run_dir.glob("*/**/*"), lambda p: p.stat().st_size) / 1e6,
             "descriptors": total(graph, psutil.Process.num_fds),
             "threads": total(graph, psutil.Process.num_threads),
-            "browser MB": total(browser, private_bytes) / 1e6,
+            "page heap MB": heap["usedSize"] / 1e6,
+            "page nodes": self._inspector.send("Memory.getDOMCounters")["nodes"],
+            "renderers MB": total(renderers, private_bytes) / 1e6,
+            "rest of browser MB": total(browser - renderers - {driver}, private_bytes) / 1e6,
+            "test driver MB": private_bytes(driver) / 1e6,
             "pictures/s": len(pictures) / seconds,
             "picture ms, median": percentile(pictures, 50),
             "picture ms, 95th": percentile(pictures, 95),
@@ -126,6 +143,12 @@ def private_bytes(process):
     """Heap, shared out among forks. Mapped libraries would count less while others use them too."""
     rollup = Path(f"/proc/{process.pid}/smaps_rollup").read_text()
     return int(re.search(r"Pss_Anon: +(\d+)", rollup)[1]) * 1024
+
+
+def command_line(process):
+    with suppress(psutil.Error):
+        return " ".join(process.cmdline())
+    return ""
 
 
 def total(things, measure):
@@ -173,9 +196,10 @@ def soak(graph, folder, run_dir, minutes, table):
 
 def report(samples, log, store):
     """Prints the median of each sixth of the run, and returns what is wrong."""
-    warm = [sample for sample in samples if sample["second"] > WARM_UP_S] or samples
+    warm_up_s = min(WARM_UP_S, samples[-1]["second"] / 4)
+    warm = [sample for sample in samples if sample["second"] > warm_up_s]
     parts = np.array_split(warm, min(6, len(warm)))
-    print(f"{'up to minute':<20}", *(f"{part[-1]['second'] / 60:8.0f}" for part in parts))
+    print(f"{'up to minute':<20}", *(f"{part[-1]['second'] / 60:8.1f}" for part in parts))
     change = {}
     for name in list(samples[0])[1:]:
         medians = [np.nanmedian([sample[name] for sample in part]) for part in parts]
