@@ -15,6 +15,7 @@ CLASS_NAMES = {
 }
 BANDS: dict[Band, str] = {"low": "Low risk", "raised": "Raised risk", "high": "High risk"}
 PRIOR = "Probabilities reflect the training set (by default half malignant), not a clinic's mix."
+SIMULATED = "SIMULATED DATA: not from a patient"
 DISCLAIMER = "Research software. Not a certified medical device."
 
 

@@ -7,11 +7,10 @@ from functools import lru_cache
 from typing import Any
 
 from dermaflow.clinic.records import Evidence, read_evidence
+from dermaflow.clinic.views import bmode_of
 from dermaflow.console import packets
 from dermaflow.imaging.save import Calibration, Enhancer
-from dermaflow.imaging.ultrasound.bmode import to_bmode
 from dermaflow.protocols import (
-    BMode,
     Detection,
     EnhancedFrame,
     ExamState,
@@ -86,9 +85,7 @@ class Footage:
     def packet(self, evidence: Evidence, width: int, mode: str | None) -> bytes:
         taken = evidence.taken
         if isinstance(taken, Scan):
-            pixels, _ = to_bmode(taken.samples, taken.signal)
-            image = BMode(origin=taken.origin, pixels=pixels, acquisition=taken.acquisition)
-            return packets.picture_packet(image, evidence.finding, width)
+            return packets.picture_packet(bmode_of(self.session, taken), evidence.finding, width)
         if mode:
             enhancer = _enhancer(mode, self._calibration())
             taken = EnhancedFrame.of(

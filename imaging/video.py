@@ -1,8 +1,9 @@
-"""Reads video files, and holds what they have in common with live cameras."""
+"""Reads and writes video files, and holds what they have in common with live cameras."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
@@ -69,6 +70,29 @@ def granted_mode(capture: cv2.VideoCapture) -> dict[str, str | float]:
 def opencv_name(path: Path) -> Any:
     """As bytes: OpenCV crashes on a str that is not valid UTF-8."""
     return os.fsencode(path.absolute())
+
+
+def write_video(path: Path, frames: Iterable[NDArray[np.uint8]], codec: str, fps: float) -> None:
+    """`frames` are RGB, and at least one. `codec` is a four-character code."""
+    first = next(frames := iter(frames))
+    # The encoder would cut an odd row or column off, so the last one is repeated.
+    below, beside = (side % 2 for side in first.shape[:2])
+    size = first.shape[1] + beside, first.shape[0] + below
+    fourcc = cv2.VideoWriter.fourcc(*codec)
+    writer = cv2.VideoWriter(opencv_name(path), cv2.CAP_FFMPEG, fourcc, fps, size)
+    if not writer.isOpened():
+        raise ValueError(f"{codec} cannot encode {size[0]} x {size[1]} at {fps:g} frames/s")
+    try:
+        for count, frame in enumerate(chain([first], frames), 1):
+            if frame.shape != first.shape:
+                raise ValueError(f"the picture changes size at frame {count}")
+            bgr = cv2.cvtColor(frame, cv2.COLOR_RGB2BGR)
+            writer.write(cv2.copyMakeBorder(bgr, 0, below, 0, beside, cv2.BORDER_REPLICATE))
+    finally:
+        writer.release()
+    # The writer reports no errors, not even a full disk. The count may be an estimate.
+    if _open_file(path).get(cv2.CAP_PROP_FRAME_COUNT) < max(count - 1, 1):
+        raise OSError("the video could not be written in full: is the disk full?")
 
 
 def _open_file(path: Path) -> cv2.VideoCapture:

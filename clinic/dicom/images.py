@@ -10,8 +10,8 @@ from pydicom.valuerep import format_number_as_ds
 
 from dermaflow.clinic.dicom import text
 from dermaflow.clinic.dicom.study import Study
-from dermaflow.clinic.export.views import bmode_of, in_proportion
-from dermaflow.clinic.report.wording import SIMULATED
+from dermaflow.clinic.views import bmode_of, in_proportion
+from dermaflow.clinic.words import SIMULATED
 from dermaflow.protocols import Frame, Scan
 from dermaflow.protocols.exams import Capture, Site
 

@@ -12,7 +12,7 @@ from dermaflow.clinic.dicom import text
 from dermaflow.clinic.dicom.images import tracking
 from dermaflow.clinic.dicom.study import EQUIPMENT, Study
 from dermaflow.clinic.report import wording
-from dermaflow.clinic.words import DISCLAIMER, PRIOR
+from dermaflow.clinic.words import DISCLAIMER, PRIOR, SIMULATED
 from dermaflow.protocols.exams import Site, Verdict
 
 SCHEME = "99DERMAFLOW"
@@ -57,7 +57,7 @@ def measurement_report(study: Study, shots: list[Shot]) -> Dataset:
         title=codes.DCM.ImagingMeasurementReport,
     )
     remarks = [
-        *[wording.SIMULATED] * exam.simulated,
+        *[SIMULATED] * exam.simulated,
         *wording.cautions(case),
         *(f"{change.what} ({wording.signature(change)})" for change in exam.changes),
         PRIOR,

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from pydicom import Dataset
 
+from dermaflow.clinic.cases import Case
 from dermaflow.clinic.dicom.images import dermoscopic_image, ultrasound_image
 from dermaflow.clinic.dicom.measurements import Shot, measurement_report
 from dermaflow.clinic.dicom.segmentation import segmentation
 from dermaflow.clinic.dicom.study import Study
-from dermaflow.clinic.export.cases import Case
 from dermaflow.protocols import Frame
 
 

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from pydicom import Dataset
     from pynetdicom.association import Association
 
-    from dermaflow.clinic.export.cases import Case
+    from dermaflow.clinic.cases import Case
 
 TIMEOUT_S = 30
 REJECTION_NOTE = "1.2.840.10008.5.1.4.1.1.88.59"
@@ -83,8 +83,8 @@ class Outbox:
         Raises ConnectionError or `RefusedError`.
         """
         with peer.association(SOP_CLASSES, TIMEOUT_S) as link:
+            from dermaflow.clinic.cases import cases_in
             from dermaflow.clinic.dicom.objects import objects_of
-            from dermaflow.clinic.export.cases import cases_in
             from dermaflow.protocols.session import Session
 
             digest, refusals = self._digest(exam), []

@@ -11,9 +11,9 @@ from typing import Any
 from pydicom import Dataset, FileMetaDataset
 from pydicom.uid import RE_VALID_UID, UID, ExplicitVRLittleEndian
 
+from dermaflow.clinic.cases import Case, local_time
 from dermaflow.clinic.dicom import text
-from dermaflow.clinic.export.cases import Case, local_time
-from dermaflow.clinic.report.wording import SIMULATED
+from dermaflow.clinic.words import SIMULATED
 from dermaflow.protocols.exams import Patient
 
 _NAMESPACE = uuid.UUID("6f0b6a0e-53c1-4f0c-9d5e-7a1c2b8e94d3")

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from dermaflow.clinic.export.files import Cell, new_files, write_table
 from dermaflow.clinic.export.naming import Naming
 from dermaflow.clinic.export.pictures import write_pictures, write_scans
 from dermaflow.clinic.export.shots import Shot, find_sessions, shots_in
 from dermaflow.clinic.export.video import write_videos
+from dermaflow.clinic.outputs import Cell, new_files, write_table
 from dermaflow.protocols.messages import Modality
 from dermaflow.protocols.session import Session
 

@@ -3,9 +3,9 @@
 import secrets
 from collections import defaultdict
 
-from dermaflow.clinic.export.cases import local_time
-from dermaflow.clinic.export.files import Cell
+from dermaflow.clinic.cases import local_time
 from dermaflow.clinic.export.shots import Shot
+from dermaflow.clinic.outputs import Cell
 
 COLUMNS = ("simulated", "modality", "patient_id", "exam", "lesion_id", "histology", "mm_per_pixel")
 IDENTIFYING = ("patient_name", "birth_date", "taken", "operator", "body_site", "notes")

@@ -8,11 +8,11 @@ import numpy as np
 from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
-from dermaflow.clinic.export.files import Cell
 from dermaflow.clinic.export.naming import Naming
 from dermaflow.clinic.export.shots import Shot
-from dermaflow.clinic.export.views import bmode_of
-from dermaflow.clinic.report.wording import SIMULATED
+from dermaflow.clinic.outputs import Cell
+from dermaflow.clinic.views import bmode_of
+from dermaflow.clinic.words import SIMULATED
 from dermaflow.protocols import Scan
 
 

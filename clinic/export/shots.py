@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from dermaflow.clinic.cases import image_streams, recording_id
 from dermaflow.clinic.encoding import as_sent
-from dermaflow.clinic.export.cases import image_streams, recording_id
-from dermaflow.clinic.export.views import bmode_of, in_proportion
 from dermaflow.clinic.records import read_evidence, read_records
 from dermaflow.clinic.store import SESSION, ExamStore
+from dermaflow.clinic.views import bmode_of, in_proportion
 from dermaflow.protocols import Frame, Origin, Scan
 from dermaflow.protocols.exams import Exam, Site
 from dermaflow.protocols.messages import Modality

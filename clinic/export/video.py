@@ -5,15 +5,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import cv2
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
-from dermaflow.clinic.export.files import Cell
 from dermaflow.clinic.export.naming import Naming
 from dermaflow.clinic.export.shots import Shot
+from dermaflow.clinic.outputs import Cell
 from dermaflow.imaging.drawing import AMBER, SLATE, label, text_size
-from dermaflow.imaging.video import opencv_name
+from dermaflow.imaging.video import write_video
 
 LONGEST_HOLD_S = 2.0
 """How long a capture is shown, and the most that a pause in a recording lasts."""
@@ -43,33 +43,24 @@ def _write(path: Path, clip: list[Shot], of_captures: bool) -> None:
     else:
         holds_s = np.append(gaps_s, np.median(gaps_s)).clip(1 / FASTEST_FPS, LONGEST_HOLD_S)
     fps = max(SLOWEST_FPS, round(1 / float(np.median(holds_s))))
-    height, width = (side + side % 2 for side in clip[0].picture()[0].shape[:2])  # As MPEG needs.
-    writer = cv2.VideoWriter(
-        opencv_name(path), cv2.CAP_FFMPEG, cv2.VideoWriter.fourcc(*"mp4v"), fps, (width, height)
-    )
-    if not writer.isOpened():
-        raise OSError(f"a video of {width} by {height} pixels cannot be written")
+    write_video(path, _frames(clip, np.cumsum(holds_s) * fps), "mp4v", fps)
+
+
+def _frames(clip: list[Shot], ends: NDArray[np.float64]) -> Iterator[NDArray[np.uint8]]:
+    """Every shot is shown, and one before a gap is repeated so that the clock stays right."""
+    height, width = clip[0].picture()[0].shape[:2]
     written = 0
-    try:
-        for shot, until_s in zip(clip, np.cumsum(holds_s), strict=True):
-            # Every frame is shown, and one before a gap is repeated so that the clock stays right.
-            repeats = max(1, round(until_s * fps) - written)
-            bgr = _fitted(shot, width, height)
-            for _ in range(repeats):
-                writer.write(bgr)
-            written += repeats
-    finally:
-        writer.release()
-    # OpenCV says nothing of a full disk.
-    if cv2.VideoCapture(opencv_name(path), cv2.CAP_FFMPEG).get(cv2.CAP_PROP_FRAME_COUNT) != written:
-        raise OSError("the video was cut short: is the disk full?")
+    for shot, end in zip(clip, ends, strict=True):
+        repeats = max(1, round(end) - written)
+        yield from [_fitted(shot, width, height)] * repeats
+        written += repeats
 
 
-def _fitted(shot: Shot, width: int, height: int) -> cv2.typing.MatLike:
+def _fitted(shot: Shot, width: int, height: int) -> NDArray[np.uint8]:
     picture = Image.fromarray(shot.picture()[0]).convert("RGB")
     if picture.size != (width, height):
         picture = ImageOps.pad(picture, (width, height))
     if shot.origin.simulated:
         size = text_size(width)
         label(picture, "SIMULATED", (width - size // 2, size // 2), size, "right", SLATE, AMBER)
-    return cv2.cvtColor(np.asarray(picture), cv2.COLOR_RGB2BGR)
+    return np.asarray(picture)

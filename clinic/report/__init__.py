@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from dermaflow.clinic.export.cases import Case
+    from dermaflow.clinic.cases import Case
 
 HTML, PDF, TABLE, DICOM = "report.html", "report.pdf", "lesions.csv", "dicom"
 
@@ -14,8 +14,8 @@ def write_report(session_path: Path, out_dir: Path, *, dicom: bool = False) -> l
 
     No file mixes patients: of a session with several exams, each gets a folder in `out_dir`.
     """
-    from dermaflow.clinic.export.cases import cases_in
-    from dermaflow.clinic.export.files import new_files
+    from dermaflow.clinic.cases import cases_in
+    from dermaflow.clinic.outputs import new_files
     from dermaflow.protocols.session import Session
 
     with Session(session_path) as session:

@@ -3,11 +3,11 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from dermaflow.clinic.export.cases import NOT_RECORDED, Case, local_time
-from dermaflow.clinic.export.views import enhancer_of
+from dermaflow.clinic.cases import NOT_RECORDED, Case, local_time
 from dermaflow.clinic.report import wording
 from dermaflow.clinic.report.figures import Figure, figures_of
-from dermaflow.clinic.words import DISCLAIMER, PRIOR
+from dermaflow.clinic.views import enhancer_of
+from dermaflow.clinic.words import DISCLAIMER, PRIOR, SIMULATED
 from dermaflow.imaging.save import Enhancer
 from dermaflow.protocols.exams import Site, Verdict
 
@@ -78,7 +78,7 @@ def compose(case: Case) -> Document:
             Fact("Examined", wording.when(exam.started_ns), f"UTC{local_time(exam.started_ns):%z}"),
             Fact("Operator", exam.operator),
         ],
-        simulated=wording.SIMULATED if exam.simulated else None,
+        simulated=SIMULATED if exam.simulated else None,
         cautions=wording.cautions(case),
         pages=[_page(case, site, enhancer) for site in exam.lesions]
         or [Page("No lesion was examined", entries=_changes(case))],

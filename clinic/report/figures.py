@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from dermaflow.clinic.cases import Case
 from dermaflow.clinic.drawing.dermoscopy import draw as draw_detection
 from dermaflow.clinic.drawing.ultrasound import draw as draw_sonogram
-from dermaflow.clinic.export.cases import Case
-from dermaflow.clinic.export.views import bmode_of
 from dermaflow.clinic.records import Evidence
 from dermaflow.clinic.report import wording
+from dermaflow.clinic.views import bmode_of
 from dermaflow.imaging.drawing import AMBER, SLATE, label
 from dermaflow.imaging.save import Enhancer
 from dermaflow.protocols import Detection, Frame, Scan, Sonogram

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from dermaflow.clinic.export.cases import Case, local_time
-from dermaflow.clinic.export.files import Cell, write_table
+from dermaflow.clinic.cases import Case, local_time
+from dermaflow.clinic.outputs import Cell, write_table
 from dermaflow.clinic.report import wording
 from dermaflow.clinic.words import CLASS_NAMES
 from dermaflow.protocols.exams import Site

@@ -1,12 +1,11 @@
 """What a report says of a lesion, alike on the page and in DICOM."""
 
-from dermaflow.clinic.export.cases import Case, local_time
+from dermaflow.clinic.cases import Case, local_time
 from dermaflow.clinic.words import BANDS, CLASS_NAMES, headline
 from dermaflow.protocols import Finding
 from dermaflow.protocols.exams import Decision, Histology, Signed, Site, Verdict
 from dermaflow.protocols.session.recovery import has_losses
 
-SIMULATED = "SIMULATED DATA: not from a patient"
 NOT_ASSESSED = "Not assessed"
 """To a clinician, "no finding" would read as healthy."""
 NO_EXAM = (

@@ -1,16 +1,14 @@
 """Renders picture and video files."""
 
-from itertools import chain
 from pathlib import Path
 
-import cv2
 from PIL import ExifTags, Image
 
 from dermaflow.imaging.files import PICTURE_SUFFIXES, VIDEO_SUFFIXES
 from dermaflow.imaging.pictures import load_picture
 from dermaflow.imaging.save.enhancer import Enhancer
 from dermaflow.imaging.save.writing import whole_file
-from dermaflow.imaging.video import Video, opencv_name
+from dermaflow.imaging.video import Video, write_video
 
 PICTURE_FORMATS = {".png": "PNG", ".bmp": "BMP", ".webp": "WEBP", ".tif": "TIFF", ".tiff": "TIFF"}
 PICTURE_FORMATS |= dict.fromkeys((".jpg", ".jpeg", ".jpe", ".jfif"), "JPEG")
@@ -44,7 +42,8 @@ def convert(enhancer: Enhancer, source: Path, target: Path) -> None:
     if is_video(source):
         try:
             with Video(source) as video, whole_file(target) as partial:
-                _write_video(enhancer, video, partial, chosen)
+                frames = (enhancer.enhance(raw.rgb()) for raw in video)
+                write_video(partial, frames, chosen, video.fps)
         except ValueError as error:
             raise ValueError(f"{source.name}: {error}") from error
         return
@@ -53,27 +52,3 @@ def convert(enhancer: Enhancer, source: Path, target: Path) -> None:
     exif[ExifTags.Base.ImageDescription] = f"SAVE rendering {enhancer.rendering}; {enhancer.camera}"
     with whole_file(target) as partial:
         rendered.save(partial, chosen, exif=exif, **_OPTIONS.get(chosen, {}))
-
-
-def _write_video(enhancer: Enhancer, video: Video, path: Path, codec: str) -> None:
-    frames = (raw.rgb() for raw in video)
-    first = next(frames)
-    # The encoder would cut an odd row or column off, so the last one is repeated.
-    below, beside = (side % 2 for side in first.shape[:2])
-    size = first.shape[1] + beside, first.shape[0] + below
-    fourcc = cv2.VideoWriter.fourcc(*codec)
-    writer = cv2.VideoWriter(opencv_name(path), cv2.CAP_FFMPEG, fourcc, video.fps, size)
-    if not writer.isOpened():
-        raise ValueError(f"{codec} cannot encode {size[0]} x {size[1]} at {video.fps:g} frames/s")
-    count = 0
-    try:
-        for count, frame in enumerate(chain([first], frames), 1):
-            if frame.shape != first.shape:
-                raise ValueError(f"the picture changes size at frame {count}")
-            bgr = cv2.cvtColor(enhancer.enhance(frame), cv2.COLOR_RGB2BGR)
-            writer.write(cv2.copyMakeBorder(bgr, 0, below, 0, beside, cv2.BORDER_REPLICATE))
-    finally:
-        writer.release()
-    # The writer reports no errors, not even a full disk.
-    if cv2.VideoCapture(opencv_name(path)).get(cv2.CAP_PROP_FRAME_COUNT) < count - 1:
-        raise OSError("the video could not be written in full: is the disk full?")

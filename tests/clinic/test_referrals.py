@@ -6,7 +6,7 @@ from concurrent.futures import Future
 
 import pytest
 
-from dermaflow.clinic.export.cases import cases_in
+from dermaflow.clinic.cases import cases_in
 from dermaflow.clinic.report.content import compose
 from dermaflow.clinic.report.table import write_lesions
 from dermaflow.console import views

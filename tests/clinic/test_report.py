@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dermaflow.clinic.export.files import write_table
+from dermaflow.clinic.outputs import write_table
 from dermaflow.clinic.report import write_report
 from dermaflow.protocols.exams import CorrectPatient, Patient
 
