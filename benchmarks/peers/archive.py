@@ -7,6 +7,7 @@ a sample of its round's, and the time that the rest would take is added.
 import os
 import shutil
 import sys
+import time
 from itertools import cycle, islice
 from pathlib import Path
 
@@ -16,6 +17,8 @@ from programs import DERMAFLOW, seconds_for
 from tables import advantage, spread, table
 
 from dermaflow.imaging.camera.simulator import Dermatoscope
+from dermaflow.imaging.pictures import load_picture
+from dermaflow.models.lesions import LesionModel
 
 PICTURES, SAMPLE = 2000, 60
 PREDICT = """
@@ -48,17 +51,28 @@ def pictures(scratch):
     return "simulated", paths
 
 
+def model_rate(paths):
+    """Pictures a second if every core did nothing but run the live tier."""
+    model, loaded = LesionModel(), [load_picture(path) for path in paths]
+    model.read(loaded[0])
+    began = time.process_time()
+    for picture in loaded:
+        model.read(picture)
+    return os.cpu_count() * len(loaded) / (time.process_time() - began)
+
+
 def measure(rounds, scratch):
-    (kind, originals), ours, theirs = pictures(scratch), [], []
+    (kind, originals), ours, theirs, limits = pictures(scratch), [], [], []
     for turn in range(rounds):
         (folder := scratch / f"pictures{turn}").mkdir()
         dealt = islice(enumerate(cycle(originals)), turn, PICTURES, rounds)
         paths = [shutil.copy(path, folder / f"{number}.jpg") for number, path in dealt]
         analyze = ["analyze", folder, "--set", "detector.tier=live", "--out", folder / "out"]
         ours.append(len(paths) / seconds_for([DERMAFLOW, *analyze]))
+        limits.append(model_rate(paths[:: len(paths) // 10]))
         sample, each = paths[:SAMPLE], scratch / "seconds for each"
         seconds = seconds_for([sys.executable, "-c", PREDICT, each, *sample])
         theirs.append(len(paths) / (seconds + (len(paths) - len(sample)) * float(each.read_text())))
     row = [f"Pictures a second, over {PICTURES:,} {kind} ones", spread(ours), spread(theirs)]
-    header = ["", "dermaflow", "ultralytics", "Against it"]
-    return table(header, [[*row, advantage(ours, theirs, higher_is_better=True)]])
+    header = ["", "dermaflow", "ultralytics", "Against it", "Our model alone"]
+    return table(header, [[*row, advantage(ours, theirs, higher_is_better=True), spread(limits)]])

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+import sys
 import tarfile
 import time
 from pathlib import Path
@@ -19,6 +20,7 @@ from tables import number, spread, table
 
 EXAM = Path(__file__).parents[2] / "tests/formats/exam-v1.tar.xz"
 LARGE_SESSION_BYTES = 20 * 10**9
+LIBRARIES = "import numpy, pydantic.main, typer, yaml, zmq"
 IDLE_S = 5
 ENOUGH_S = 3
 """A command that has taken this long is not run again."""
@@ -151,11 +153,13 @@ def measure(rounds, scratch):
         rows.append(
             [f"`{name}`", *cells(words, small), *(cells(words, large) if large else 2 * [""])]
         )
+    floor = spread([seconds_for([sys.executable, "-c", LIBRARIES]) for _ in range(rounds)])
     (few, idle), (many, idle_again) = (time_console(n, scratch / "console") for n in (1, 1000))
     actions = [[action, number(few[action]), number(many[action])] for action in ACTIONS]
     return "\n\n".join(
         [
             table(["Command", "Small", "Seconds", "Large", "Seconds"], rows),
+            f"`python -c '{LIBRARIES}'` takes {floor} s.",
             table(["In the console, ms", "1 exam stored", "1,000 exams"], actions),
             f"With nothing to do, the graph uses {(idle + idle_again) / 2:.1%} of a core.",
         ]

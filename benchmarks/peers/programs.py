@@ -4,12 +4,13 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
 
 DERMAFLOW = Path(sys.executable).with_name("dermaflow")
+START_S, STOP_S = 60, 5
 
 
 def seconds_for(command, **options):
@@ -29,12 +30,23 @@ def running(command, log, **options):
         try:
             yield program
         finally:
-            program.send_signal(signal.SIGINT)
+            stop(program)
+
+
+def stop(program):
+    """A recorder that was left running would fill the disk."""
+    if program.poll() is None:
+        processes = family(program)
+        program.send_signal(signal.SIGINT)
+        for process in psutil.wait_procs(processes, STOP_S)[1]:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
 
 
 def wait_for(condition, program, log):
+    deadline = time.monotonic() + START_S
     while not (found := condition()):
-        if program.poll() is not None:
+        if program.poll() is not None or time.monotonic() > deadline:
             sys.exit(log.read_text())
         time.sleep(0.01)
     return found

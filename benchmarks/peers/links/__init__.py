@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+import timeit
 from collections import defaultdict
 from itertools import product
 from pathlib import Path
@@ -12,6 +13,7 @@ import numpy as np
 from programs import seconds_for
 from tables import advantage, number, spread, table
 
+from dermaflow.protocols import Frame, Origin, wire
 from links.trial import SIZES, Phase
 
 SYSTEMS = "dermaflow", "dora", "ezmsg", "pyzmq", "iceoryx2"
@@ -43,6 +45,17 @@ def launch(system, sizes, readers, scratch):
         yield phase, (arrived - left) / 1e3, rate, 1e6 * cpu_s / count
 
 
+def typed_message_us():
+    """The least that one takes to be made, written out and checked again, with no link at all."""
+
+    def there_and_back():
+        frame = Frame(origin=Origin(source="sender", seq=1, time_ns=1), pixels=pixels)
+        wire.combine("Frame", *wire.split(frame))
+
+    pixels = np.zeros((8, 8, 3), np.uint8)
+    return min(timeit.repeat(there_and_back, number=1000, repeat=10)) * 1000
+
+
 def measure(rounds, scratch):
     latency, rate, cpu = (defaultdict(lambda: defaultdict(list)) for _ in range(3))
     for _, readers, sizes, system in product(range(rounds), READERS, (SMALL, LARGE), SYSTEMS):
@@ -71,6 +84,7 @@ def measure(rounds, scratch):
             f"Beside their ordinary send, a borrowed 1080p frame is {' and '.join(gains)}.",
             "CPU µs a message at the full rate, sender and readers together:",
             _table(cpu, spread),
+            f"A typed message alone, with no link, takes {number(typed_message_us())} µs.",
         ]
     )
 
