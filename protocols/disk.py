@@ -7,6 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 
 SYNC_EVERY_S = 1.0
+SYNC_EVERY_BYTES = 32 << 20
+"""Or the disk would stand idle while a flood of frames gathers in memory."""
 
 
 def sync(path: Path) -> None:
@@ -57,6 +59,12 @@ def replace_whole(path: Path, content: bytes, *, durable: bool = True) -> None:
         sync(path.parent)
 
 
+def read_ahead(descriptor: int) -> None:
+    """Has the system fetch more of the file at a time."""
+    if sys.platform == "linux":
+        os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_SEQUENTIAL)
+
+
 class Backing:
     """The disk behind a file that a library writes: room set aside ahead, and a sync each second.
 
@@ -67,7 +75,8 @@ class Backing:
         self._descriptor = os.open(path, os.O_RDWR)
         self._reserved = 0
         self._failure: OSError | None = None
-        self._closing = threading.Event()
+        self._closing = False
+        self._due = threading.Event()
         self._syncer = threading.Thread(target=self._keep_syncing, name="syncer", daemon=True)
         self._syncer.start()
 
@@ -80,6 +89,8 @@ class Backing:
             except OSError:
                 os.ftruncate(self._descriptor, before)  # It may have taken all that was left.
                 raise
+            if size // SYNC_EVERY_BYTES > self._reserved // SYNC_EVERY_BYTES:
+                self._due.set()
             self._reserved = size
 
     def trim(self, size: int) -> None:
@@ -97,14 +108,18 @@ class Backing:
             raise self._failure
 
     def close(self) -> None:
-        if not self._closing.is_set():
-            self._closing.set()
+        if not self._closing:
+            self._closing = True
+            self._due.set()
             self._syncer.join()
             os.close(self._descriptor)
 
     def _keep_syncing(self) -> None:
         try:
-            while not self._closing.wait(SYNC_EVERY_S):
-                os.fsync(self._descriptor)
+            while not self._closing:
+                self._due.wait(SYNC_EVERY_S)
+                self._due.clear()
+                if not self._closing:
+                    os.fsync(self._descriptor)
         except OSError as error:
             self._failure = error

@@ -15,12 +15,13 @@ import cv2
 import numpy as np
 from programs import DERMAFLOW, seconds_for
 from tables import advantage, spread, table
+from threadpoolctl import threadpool_limits
 
 from dermaflow.imaging.camera.simulator import Dermatoscope
 from dermaflow.imaging.pictures import load_picture
 from dermaflow.models.lesions import LesionModel
 
-PICTURES, SAMPLE = 2000, 60
+PICTURES, SAMPLE = 2000, 120
 PREDICT = """
 import os, pathlib, sys, time, torch, ultralytics
 model = ultralytics.YOLO("yolo11n.yaml")
@@ -54,11 +55,13 @@ def pictures(scratch):
 def model_rate(paths):
     """Pictures a second if every core did nothing but run the live tier."""
     model, loaded = LesionModel(), [load_picture(path) for path in paths]
-    model.read(loaded[0])
-    began = time.process_time()
-    for picture in loaded:
-        model.read(picture)
-    return os.cpu_count() * len(loaded) / (time.process_time() - began)
+    cv2.setNumThreads(1)
+    with threadpool_limits(1):
+        model.read(loaded[0])
+        began = time.thread_time()
+        for picture in loaded:
+            model.read(picture)
+    return os.cpu_count() * len(loaded) / (time.thread_time() - began)
 
 
 def measure(rounds, scratch):
@@ -69,7 +72,7 @@ def measure(rounds, scratch):
         paths = [shutil.copy(path, folder / f"{number}.jpg") for number, path in dealt]
         analyze = ["analyze", folder, "--set", "detector.tier=live", "--out", folder / "out"]
         ours.append(len(paths) / seconds_for([DERMAFLOW, *analyze]))
-        limits.append(model_rate(paths[:: len(paths) // 10]))
+        limits.append(model_rate(paths[:: len(paths) // 20]))
         sample, each = paths[:SAMPLE], scratch / "seconds for each"
         seconds = seconds_for([sys.executable, "-c", PREDICT, each, *sample])
         theirs.append(len(paths) / (seconds + (len(paths) - len(sample)) * float(each.read_text())))

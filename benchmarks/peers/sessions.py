@@ -15,10 +15,11 @@ from mcap.writer import CompressionType, Writer
 from tables import advantage, spread, table
 
 from dermaflow.protocols import Frame, Origin
+from dermaflow.protocols.disk import read_ahead
 from dermaflow.protocols.session import Session, SessionWriter
 from dermaflow.protocols.session.layout import Manifest
 
-FRAMES, SEEKS, STEP_NS = 150, 20, 10**9 // 30
+FRAMES, SEEKS, STEP_NS = 200, 20, 10**9 // 30
 PICTURE = np.random.default_rng(0).integers(0, 256, (1080, 1920, 3), np.uint8)
 
 
@@ -65,11 +66,14 @@ class Mcap:
 
 
 class Disk:
+    """With the hints that keep it busy."""
+
     @staticmethod
     def record(path, frames):
         with path.open("xb", buffering=0) as file:
-            for _ in range(frames):
-                file.write(PICTURE)
+            for seq in range(frames):
+                size = file.write(PICTURE)
+                os.posix_fadvise(file.fileno(), seq * size, size, os.POSIX_FADV_DONTNEED)
             os.fsync(file.fileno())
 
     @staticmethod
@@ -82,6 +86,7 @@ class Disk:
 
         picture = np.empty_like(PICTURE)
         with path.open("rb", buffering=0) as file:
+            read_ahead(file.fileno())
             yield frames
 
 

@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 from pydantic import ValidationError
 
+from dermaflow.protocols.disk import read_ahead
 from dermaflow.protocols.session.layout import (
     FORMAT,
     FORMAT_VERSION,
@@ -69,6 +70,7 @@ class PartFile:
         self._path = path
         with _blaming(path), ExitStack() as stack:
             self._file = stack.enter_context(_open_for_swmr(path))
+            read_ahead(self._file.id.get_vfd_handle())
             # The index first: whatever it points to was written before it.
             self._index, self.json, self.arrays = (
                 h5py.Dataset(h5py.h5d.open(self._file.id, name), readonly=True)
