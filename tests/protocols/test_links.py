@@ -80,7 +80,7 @@ def test_batching_holds_nothing_back_however_the_two_ends_take_turns(seed):
             for turn in rng.choice([write, hear, read], 60):
                 for _ in range(rng.integers(1, 200)):
                     turn()
-                assert tally.depth <= WINDOW_MESSAGES + BATCH
+                assert tally.depth <= WINDOW_MESSAGES + BATCH + 2  # And one write's marks.
             for _ in range(10 * WINDOW_MESSAGES):
                 hear()
                 read()
