@@ -1,5 +1,6 @@
 """The `dermaflow` program: its commands, and how their errors reach the user."""
 
+import atexit
 import gc
 import re
 import sys
@@ -77,6 +78,7 @@ def _program(
 
 def main() -> None:
     gc.set_threshold(20_000)  # Imports make many objects, and no garbage.
+    atexit.register(gc.freeze)  # Nor need they be searched on the way out.
     if isinstance(sys.stdout, TextIOWrapper):  # A file's name may not fit the terminal's encoding.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -145,7 +145,9 @@ class Outlet:
         self._waiting.append(parcel)
         self._queued_bytes += parcel.size
         before, self._offered_at = self._offered_at, time.monotonic()
-        self._streak = self._streak + 1 if self._offered_at - before < FLOOD_GAP_S else 0
+        # A batch of large copies would not fit in the cache, which costs more than it saves.
+        in_flood = self._offered_at - before < FLOOD_GAP_S and parcel.copied < WINDOW_BYTES
+        self._streak = self._streak + 1 if in_flood else 0
         self._flush()
 
     def hear(self, reader: bytes, reply: bytes) -> None:

@@ -66,6 +66,8 @@ class Parcel(NamedTuple):
     mark: Mark | None = None
     held: Sequence[NDArray[Any]] = ()
     """Keeps the sender's hold on the slots for as long as the parcel is queued or in flight."""
+    copied: int = 0
+    """The bytes that were copied into slots for it."""
 
 
 def bundle(frames: Sequence[bytes]) -> bytes:
@@ -122,18 +124,19 @@ def unpack_inline(header: Header, frames: Sequence[bytes]) -> Message:
 
 def _parcel(message: Message, seq: int, life: int, pool: Pool | None, ends_step: bool) -> Parcel:
     text, arrays = wire.split(message)
-    frames, layouts, held, size = [b"", text], [], [], len(text)
+    frames, layouts, held, size, copied = [b"", text], [], [], len(text), 0
     for given in arrays:
         array, place = _placed(given, pool) if pool else (given, None)
         layouts.append((array.dtype, array.shape, place))
         size += array.nbytes
         if place:
             held.append(array)
+            copied += 0 if array is given else array.nbytes
         else:
             frames.append(array.tobytes())
     rest = _write_after_seq(type(message).__name__, life, ends_step, *layouts)
     frames[0] = b'{"seq":%d,%b' % (seq, rest)
-    return Parcel(seq, bundle(frames), size, message.essential, None, held)
+    return Parcel(seq, bundle(frames), size, message.essential, None, held, copied)
 
 
 def _message(header: Header, frames: Sequence[bytes], opened: dict[int, NDArray[Any]]) -> Message:

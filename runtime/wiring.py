@@ -12,7 +12,16 @@ from pathlib import Path
 import zmq
 
 from dermaflow.protocols import Message
-from dermaflow.protocols.links import Inlet, Outlet, Socket, Tally, link_of, new_router, waiting_at
+from dermaflow.protocols.links import (
+    WINDOW_BYTES,
+    Inlet,
+    Outlet,
+    Socket,
+    Tally,
+    link_of,
+    new_router,
+    waiting_at,
+)
 from dermaflow.protocols.parcels import Parcel, pack, pack_inline, pack_mark
 from dermaflow.protocols.pool import Pool
 from dermaflow.runtime.graph import Link
@@ -54,7 +63,7 @@ class Fan:
         self.outlets = [outlet for _, outlet in ends]
         self.is_control = any(link.control for link, _ in ends)
         self.outbox = outbox
-        self.is_stalled = False
+        self.is_stalled = self.copies_much = False
 
     def resume(self) -> int:
         """Sends what a dead predecessor owed. Returns the last number that it had used."""
@@ -159,7 +168,10 @@ class Wiring:
                 # Holds may only move downstream, and a control link may point the other way.
                 fan.offer(pack_inline(message, seq))
             else:
-                fan.offer(pack(message, seq, self.pool, ends_step))
+                if fan.copies_much and not fan.is_stalled:
+                    self.hear_readers()  # Which may free a slot that is still in the cache.
+                fan.offer(parcel := pack(message, seq, self.pool, ends_step))
+                fan.copies_much = parcel.copied >= WINDOW_BYTES
         self._last_seq[port] = seq
         self._taps.offer(port, message, seq)
         if ends_step:
