@@ -20,9 +20,6 @@ from dermaflow.protocols.exams import MOST_PER_LESION
 BACK_WITHIN_S = 3
 CAPTURE_EVERY = 10
 CALM_EVERY = 25
-FULL_LOAD = ["camera.fps=4", "probe.fps=3"]
-"""Of the default graph: 1080p, at a rate that leaves two slow cores room for restarts."""
-QUICK_LOAD = ["camera.width=640", "camera.height=360", *FULL_LOAD]
 
 
 @dataclass
@@ -209,8 +206,8 @@ class Operator:
 def test_strikes_on_the_default_graph_cost_no_capture(
     launch, insides, lines, tmp_path, full, seed, figure
 ):
-    load = FULL_LOAD if full else QUICK_LOAD
-    settings = [f"--set={setting}" for setting in ("console.port=0", *load)]
+    light = [] if full else ["camera.width=640", "camera.height=360", "camera.fps=4", "probe.fps=3"]
+    settings = [f"--set={setting}" for setting in ("console.port=0", *light)]
     program = launch("run", "--log=json", "--out=out", "--metrics-port=0", *settings)
     striker, store = (
         Striker(program, insides(program), seed),

@@ -129,7 +129,7 @@ def test_an_epoch_from_local_weights_stays_inside(attempts, spots, weights):
 @pytest.mark.parametrize("architecture", ["mobilenet", "yolov8 --side=64"])
 def test_training_from_local_weights_stays_inside(attempts, spots, request, full, architecture):
     if not full:
-        pytest.skip("it takes a minute")
+        pytest.skip("its exports take half a minute each")
     folder = str(request.getfixturevalue("weights").parent)
     train = "train", *architecture.split(), "--data", spots, "--out=model", "--epochs=1"
     assert attempts(*DERMAFLOW, *train, DERMAFLOW_BACKBONES=folder) == []

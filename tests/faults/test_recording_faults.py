@@ -217,32 +217,33 @@ def test_kills_of_the_recorders_and_of_the_whole_graph(
 
 
 @pytest.mark.parametrize("restarting", [False, True], ids=["steady", "restarting"])
-def test_a_kill_of_everything_costs_less_than_the_last_second_of_1080p(
-    graph_file, launch, tmp_path, run_dir, full, seed, figure, restarting
+def test_a_kill_of_the_default_graph_costs_less_than_the_last_second(
+    launch, insides, tmp_path, run_dir, full, seed, figure, restarting
 ):
     """Nothing waits for the recorder, which may itself have been killed a moment before."""
     if not full:
         pytest.skip("it is timed")
-    chance, costs_s = random.Random(seed), []
-    graph = graph_file(
-        camera={"type": f"{SUBJECTS}:Camera", "side": 1440, "fps": 30},  # As many pixels.
-        viewer={"type": f"{SUBJECTS}:Viewer", "inputs": {"frames": "camera.frames"}},
-    )
-    for _ in range(10):
+    chance, costs_s, rates = random.Random(seed), [], []
+    for tenth in range(10):
         (disk := tmp_path / "disk").mkdir()
-        program = launch("run", graph, "--out", disk / "out", "--record", disk / "s.h5")
-        program.until(lambda: last_sent(tmp_path / "disk/out")[0] > 30)
+        program = launch("run", "--record", disk / "s.h5", "--metrics-port=0")
+        nodes = insides(program).nodes
+        program.until(lambda nodes=nodes: nodes["camera"].handled > 30)
         if restarting:
-            writer_in(program, disk).kill()
-        time.sleep(chance.uniform(0, 1.5 if restarting else 4))
+            os.kill(nodes["recorder"].pid, signal.SIGKILL)
+        time.sleep((tenth + chance.random()) / 10 * (1 if restarting else 4))
+        killed_ns = time.time_ns()
         kill_everything(program, run_dir)
         with Session(disk / "s.h5") as session:
-            found = numbers(session, "camera.frames")
-            newest = session.entry(session.select(["camera.frames"])[-1])
-        assert found == list(range(len(found)))
-        costs_s.append((last_sent(disk / "out")[1] - newest.time_ns) / 1e9)
+            kept = [session.entry(each).origin() for each in session.select(["camera.frames"])]
+        assert [origin.seq for origin in kept] == list(range(len(kept)))
+        costs_s.append((killed_ns - kept[-1].time_ns) / 1e9)
+        rates.append(kept[-1].seq / (kept[-1].time_ns - kept[0].time_ns) * 1e9)
         shutil.rmtree(disk)
-    figure(f"10 kills cost {np.median(costs_s):.2f} s at the median, {max(costs_s):.2f} s at most")
+    figure(
+        f"10 kills at {np.mean(rates):.1f} frames/s cost {np.median(costs_s):.2f} s at the median, "
+        f"{max(costs_s):.2f} s at most"
+    )
     assert max(costs_s) < 1
 
 
