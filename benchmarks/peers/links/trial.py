@@ -14,7 +14,7 @@ PAUSES_S = {"200 B": 0.004, "RF frame": 0.004, "1080p": 0.01, "4K": 0.03}
 STAMP = struct.Struct("qqq")
 """A payload begins with its phase, its number in the phase, and when the sender began on it."""
 END = -1
-WARM_UP_S, PACED_S, FLOODED_S = 0.1, 0.4, 0.25
+WARM_UP_S, PACED_S, FLOODED_S = 0.1, 0.5, 0.3
 WARM_UP_MESSAGES = {"copied": 12, "borrowed": 300}
 """A flood's warm-up has more than these, so that no buffer is new when the count begins."""
 
