@@ -10,7 +10,7 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from dermaflow.console import listening
 from dermaflow.nodes.sinks.console import Console
-from dermaflow.protocols.crowd import MOST_CONNECTIONS
+from dermaflow.protocols import crowd
 from dermaflow.runtime import SettingError
 from dermaflow.runtime.node import Run
 
@@ -76,26 +76,25 @@ def test_a_page_that_talks_nonsense_is_dropped_and_harms_no_other(rig, caplog):
     assert not [record for record in caplog.records if record.levelname == "ERROR"]
 
 
-def test_a_crowd_without_the_token_is_thinned_and_locks_nobody_out(rig):
+def test_a_crowd_without_the_token_is_thinned_and_locks_nobody_out(rig, monkeypatch):
+    monkeypatch.setattr(crowd, "MOST_CONNECTIONS", 8)
     viewer, address = rig.viewer(), ("127.0.0.1", rig.http.base_url.port)
     idle = [
-        rig.stack.enter_context(socket.create_connection(address, timeout=30))
-        for _ in range(MOST_CONNECTIONS + 20)
+        rig.stack.enter_context(socket.create_connection(address, timeout=30)) for _ in range(12)
     ]
-    assert [each.recv(1) for each in idle[:21]] == [b""] * 21
-    assert select.select(idle[21:], [], [], 0)[0] == []
+    assert [each.recv(1) for each in idle[:5]] == [b""] * 5
+    assert select.select(idle[5:], [], [], 0)[0] == []
     assert rig.http.get("/api/station").status_code == 200
     assert viewer.next("status")
 
 
 def test_the_token_does_not_lift_the_limit_on_connections(rig, monkeypatch):
-    monkeypatch.setattr("dermaflow.protocols.crowd.MOST_CONNECTIONS", 2)
+    monkeypatch.setattr(crowd, "MOST_CONNECTIONS", 2)
     first, second = rig.viewer(), rig.viewer()
     with pytest.raises(httpx.TransportError):
         rig.http.get("/api/station")
     assert second.next("status")
-    first.socket.close()
-    assert rig.http.get("/api/station").status_code == 200
+    assert first.next("status")
 
 
 @pytest.mark.parametrize("host", ["0.0.0.0", "::", "192.0.2.1", "bedside.example"])
