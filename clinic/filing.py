@@ -52,7 +52,7 @@ class ExamFile:
         self._verdicts: dict[int, Verdict] = {}
         self._findings: dict[int, Finding] = {}
         self._saved: set[int] = set()
-        self._noted: list[Event] = []
+        self._noted: set[str] = set()
         self._written: set[tuple[int, int]] = set()
         self._summary_is_due = False
         if self._path.exists():
@@ -128,7 +128,8 @@ class ExamFile:
     def _resume(self) -> None:
         """From the session, since a kill may have come between it and the summary."""
         with Session(self._path) as session:
-            self._manifest, self._noted = session.manifest, session.events
+            self._manifest = session.manifest
+            self._noted = {event.model_dump_json() for event in session.events}
             self._written = session.last_rows()
             for last in session.select(session.streams_of(ExamState))[-1:]:
                 self._state_ns = session.entry(last).time_ns
@@ -188,7 +189,7 @@ class ExamFile:
     def _concerns(self, event: Event, exam: Exam) -> bool:
         during = exam.started_ns <= event.time_ns <= (exam.ended_ns or event.time_ns)
         is_wanted = event.kind == "facts" or (during and event.kind != "info")
-        return is_wanted and event not in self._noted
+        return is_wanted and event.model_dump_json() not in self._noted
 
     @contextmanager
     def _minding_the_disk(self) -> Iterator[None]:
