@@ -6,6 +6,7 @@ from copy import deepcopy
 from dermaflow.cli.graphs import rewire
 from dermaflow.models.card import SHIPPED, Card, model_folder
 from dermaflow.nodes.dermoscopy.detector import Detector
+from dermaflow.runtime.catalog import is_built_in
 from dermaflow.runtime.draft import Draft, Entry
 from dermaflow.runtime.graph import Graph, NodeSpec
 
@@ -29,12 +30,15 @@ def skip_unseen_renderings(draft: Draft, graph: Graph) -> None:
 def use_every_core(draft: Draft, graph: Graph, files: int) -> None:
     """Two detectors that take turns do much more than one with twice the threads."""
     cores = min(os.cpu_count() or 1, MOST_THREADS)
+    # Another's node may ask who sent a finding. Or it may make several frames of one, and their
+    # findings would then come one detector's after the other's.
+    is_stock = all(is_built_in(spec.type_name) for spec in graph.nodes.values())
+    may_share = is_stock and cores > 1 and files >= LEAST_TO_SHARE
     for name in _of_type(graph, "dermoscopy.detector"):
         node, twin = draft.nodes[name], f"{name}-2"
         if "threads" in node.settings:
             continue
-        is_shared = cores > 1 and files >= LEAST_TO_SHARE and "turn" not in node.settings
-        is_shared &= twin not in draft.nodes
+        is_shared = may_share and "turn" not in node.settings and twin not in draft.nodes
         node.put("threads", Entry(cores // 2 if is_shared else cores, WHERE))
         if is_shared:
             draft.nodes[twin] = deepcopy(node)

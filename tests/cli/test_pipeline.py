@@ -164,6 +164,32 @@ def test_analyze_gives_the_same_lines_by_its_shortcuts(dermaflow, photos, tmp_pa
     assert lines == lines_in(tmp_path / "plain")
 
 
+HALVES = """
+from dermaflow.protocols import Frame
+from dermaflow.runtime import Input, Node, Output
+
+class Halves(Node):
+    frames = Input(Frame)
+    out = Output(Frame)
+
+    def on_frames(self, frame):
+        for seq, pixels in enumerate([frame.pixels[:240], frame.pixels[240:]]):
+            self.out.send(Frame(origin=frame.origin.model_copy(update={"seq": seq}), pixels=pixels))
+"""
+
+
+def test_analyze_keeps_the_order_of_frames_that_a_users_node_makes(dermaflow, photos, tmp_path):
+    for number in range(3, 8):
+        shutil.copy(photos / "1.jpg", photos / f"{number}.jpg")
+    (tmp_path / "halves.py").write_text(HALVES)
+    halves = {"type": "halves.py:Halves", "inputs": {"frames": "camera.frames"}}
+    nodes = {"halves": halves, "quality": {"inputs": {"frames": "halves.out"}}}
+    (tmp_path / "halves.yaml").write_text(json.dumps({"nodes": nodes}))
+    options = "--profile=halves.yaml", "--set=detector.tier=live", "--out=out"
+    assert dermaflow("analyze", photos, *options).returncode == 0
+    assert [line["seq"] for line in lines_in(tmp_path / "out")] == [0, 1] * 8
+
+
 def test_analyze_leaves_no_file_out_for_a_profile(dermaflow, photos, tmp_path):
     assert dermaflow("analyze", photos, "--profile", "probe-igtlink", "-o", "out").returncode == 0
     assert len(lines_in(tmp_path / "out")) == 3
