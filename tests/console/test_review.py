@@ -7,10 +7,14 @@ import pytest
 from dermaflow.clinic.filing import ExamFile
 from dermaflow.clinic.records import ExamRecord
 from dermaflow.clinic.store import ExamStore
+from dermaflow.console.packets import picture_packet
 from dermaflow.imaging.save import Enhancer
+from dermaflow.nodes.ultrasound.bmode import BModeConverter
+from dermaflow.nodes.ultrasound.simulator import Simulator
 from dermaflow.protocols import ExamState, Frame
 from dermaflow.protocols.exams import Capture, Patient, Site
 from dermaflow.protocols.messages import Subject
+from dermaflow.runtime import Harness
 
 STREAMS = {
     "exam.states": "ExamState",
@@ -100,6 +104,30 @@ def test_each_lesion_has_its_own_footage_with_the_recorded_findings(rig, recorde
         picture = cv2.imdecode(np.frombuffer(packet[end:], np.uint8), cv2.IMREAD_COLOR_RGB)
         assert picture.shape == (180, 320, 3)
         np.testing.assert_allclose(picture[90, 40], SKIN, atol=3)
+
+
+def test_a_scan_is_shown_with_the_recorded_range_and_gain(rig):
+    def as_live(**settings):
+        with Harness(BModeConverter, **settings) as bmode:
+            bmode.feed("scans", scan)
+        return picture_packet(bmode.sent["images"][0], None, 320)
+
+    def picture_in(packet):
+        return packet[4 + int.from_bytes(packet[:4]) :]
+
+    exam = rig.exam(started_ns=rig.origin().time_ns)
+    settings = {"range_db": 90, "gain_db": 20}
+    nodes = {"bmode": {"type": "ultrasound.bmode", **settings}}
+    graph = {"nodes": nodes, "live_only": [], "removed": []}
+    file = ExamFile(ExamStore(rig.folder), exam.id, STREAMS | {"probe.scans": "Scan"}, graph, list)
+    file.keep("exam.states", ExamState(origin=rig.origin(), exam=exam))
+    with Harness(Simulator) as probe:
+        scan = probe.acquire(1)["scans"][0].model_copy(update={"origin": rig.origin()})
+    file.keep("probe.scans", scan)
+    file.close()
+    query = {"modality": "ultrasound", "at": scan.origin.time_ns - exam.started_ns, "width": 320}
+    shown = rig.http.get(f"/api/exams/{exam.id}/picture", params=query).content
+    assert picture_in(shown) == picture_in(as_live(**settings)) != picture_in(as_live())
 
 
 def test_a_spectrum_is_of_the_pixel_that_was_clicked(rig, recorded):
