@@ -2,13 +2,12 @@
 
 from contextlib import suppress
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field, FiniteFloat
 
 from dermaflow.imaging.save import Calibration, Enhancer, modes
-from dermaflow.imaging.ultrasound.bmode import RANGE_DB, to_bmode
+from dermaflow.imaging.ultrasound.bmode import RANGE_DB, resized, to_bmode
 from dermaflow.protocols import BMode, Scan
 from dermaflow.protocols.session import Session
 
@@ -45,11 +44,7 @@ def in_proportion(image: BMode) -> tuple[NDArray[np.uint8], tuple[float, float] 
     deep_mm, wide_mm = samples * made.sample_mm, lines * made.line_mm
     pixel_mm = max(min(made.sample_mm, made.line_mm), max(deep_mm, wide_mm) / LONGEST_SIDE)
     rows, columns = (max(1, round(mm / pixel_mm)) for mm in (deep_mm, wide_mm))
-    # One axis may shrink while the other grows, and only area averaging shrinks without aliasing.
-    shrunk = cv2.resize(
-        image.pixels, (min(columns, lines), min(rows, samples)), interpolation=cv2.INTER_AREA
-    )
-    return np.asarray(cv2.resize(shrunk, (columns, rows))), (deep_mm / rows, wide_mm / columns)
+    return resized(image.pixels, (columns, rows)), (deep_mm / rows, wide_mm / columns)
 
 
 def enhancer_of(session: Session) -> Enhancer | None:

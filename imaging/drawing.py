@@ -43,8 +43,13 @@ def captioned(
     for y, text, font, colour in rows:
         pen.text((margin, y), text, colour, font)
     if simulated:  # On the picture itself, so that cropping the caption does not remove it.
-        label(page, "SIMULATED", (width - size // 2, size // 2), size, "right", SLATE, AMBER)
+        mark_simulated(page)
     return np.array(page)
+
+
+def mark_simulated(picture: Image.Image) -> None:
+    size = text_size(picture.width)
+    label(picture, "SIMULATED", (picture.width - size // 2, size // 2), size, "right", SLATE, AMBER)
 
 
 def label(

@@ -12,7 +12,7 @@ from PIL import Image, ImageOps
 from dermaflow.clinic.export.naming import Naming
 from dermaflow.clinic.export.shots import Shot
 from dermaflow.clinic.outputs import Cell
-from dermaflow.imaging.drawing import AMBER, SLATE, label, text_size
+from dermaflow.imaging.drawing import mark_simulated
 from dermaflow.imaging.video import write_video
 
 LONGEST_HOLD_S = 2.0
@@ -61,6 +61,5 @@ def _fitted(shot: Shot, width: int, height: int) -> NDArray[np.uint8]:
     if picture.size != (width, height):
         picture = ImageOps.pad(picture, (width, height))
     if shot.origin.simulated:
-        size = text_size(width)
-        label(picture, "SIMULATED", (width - size // 2, size // 2), size, "right", SLATE, AMBER)
+        mark_simulated(picture)
     return np.asarray(picture)

@@ -70,6 +70,12 @@ def compress(amplitude: Floats, range_db: float = RANGE_DB, gain_db: float = 0) 
     return cast(Grey, cv2.transpose(grey))
 
 
+def resized(pixels: Grey, size: tuple[int, int]) -> Grey:
+    """To a width and height. Each axis may shrink or grow, and speckle aliases unless averaged."""
+    least = min(size[0], pixels.shape[1]), min(size[1], pixels.shape[0])
+    return cast(Grey, cv2.resize(cv2.resize(pixels, least, interpolation=cv2.INTER_AREA), size))
+
+
 def to_bmode(
     samples: NDArray[Any],
     signal: Signal = "rf",

@@ -9,6 +9,7 @@ from PIL import Image
 
 from dermaflow.imaging.drawing import AMBER, WHITE, Colour, label, label_height
 from dermaflow.imaging.ultrasound import ColourMap
+from dermaflow.imaging.ultrasound.bmode import resized
 from dermaflow.imaging.ultrasound.echoes import Grey
 
 LONG_SIDE = 1024
@@ -57,10 +58,7 @@ class Canvas:
         height = max(1, round(LONG_SIDE / max(aspect, 1)))
         self._size = width, height
         self._scale = np.array([width / lines, height / samples])
-        # Each axis may shrink or grow, and only area averaging shrinks speckle without aliasing.
-        least = min(width, lines), min(height, samples)
-        grey = cv2.resize(cv2.resize(pixels, least, interpolation=cv2.INTER_AREA), self._size)
-        self.rgb: NDArray[np.uint8] = palette(colour_map).take(cast(Grey, grey), axis=0)
+        self.rgb: NDArray[np.uint8] = palette(colour_map).take(resized(pixels, self._size), axis=0)
         self._scale_bar(sample_mm, line_mm)
 
     def blocks(self, suspicious: Grey, block: int) -> None:
