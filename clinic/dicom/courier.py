@@ -13,13 +13,7 @@ REFUSED_FACTOR = 10
 
 
 class Courier:
-    def __init__(
-        self,
-        outbox: Outbox,
-        peer: Peer,
-        retry_s: float,
-        log: Logger,
-    ) -> None:
+    def __init__(self, outbox: Outbox, peer: Peer, retry_s: float, log: Logger) -> None:
         self._outbox, self._peer, self._retry_s = outbox, peer, retry_s
         self._log = log
         self._changed: SimpleQueue[str | None] = SimpleQueue()

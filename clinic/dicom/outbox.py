@@ -14,8 +14,8 @@ from pydantic import Field
 
 from dermaflow.clinic.peer import Peer
 from dermaflow.clinic.store import ExamStore
-from dermaflow.imaging.save.writing import write_text
 from dermaflow.protocols import Record
+from dermaflow.protocols.disk import replace_whole
 
 if TYPE_CHECKING:
     from pydicom import Dataset
@@ -153,7 +153,7 @@ class Outbox:
 
     def _write(self, exam: str, ledger: Ledger) -> None:
         if not self._store.is_deleted(exam):
-            write_text(self._path(exam), ledger.model_dump_json(indent=1))
+            replace_whole(self._path(exam), ledger.model_dump_json(indent=1).encode())
 
 
 def _takes(link: "Association", sop_class: str) -> bool:
