@@ -10,7 +10,7 @@ demo: $(VENV)/.core  ## Both modalities, live, on simulated devices. Ctrl-C stop
 	$(BIN)/dermaflow run $(ARGS)
 
 test: $(VENV)/.dev
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses=2 --dist=worksteal $(ARGS)
 
 faults: $(VENV)/.dev  ## The fault harness at full length. SEED=7 picks other faults.
 	DERMAFLOW_FAULTS=full DERMAFLOW_SEED=$(or $(SEED),0) $(BIN)/pytest -v tests/faults $(ARGS)
@@ -25,8 +25,9 @@ lint: $(VENV)/.dev typed
 	PYTHONPATH=build/typed $(BIN)/lint-imports --no-cache
 
 # In a network of its own, so that no peer's discovery or telemetry reaches anything.
+# Root needs no user namespace, in which it would lose the right to lock dora-rs's memory.
 bench: $(PEERS)/.installed
-	unshare --map-root-user --net sh -c \
+	unshare $(if $(filter 0,$(shell id -u)),,--map-root-user) --net sh -c \
 		'ip link set lo up && $(PEERS)/bin/python benchmarks/peers $(ARGS)'
 
 # Static tools cannot follow pyproject.toml's mapping of X/ to dermaflow.X, so they get links.

@@ -14,14 +14,14 @@ from pydantic import Field
 
 from dermaflow.clinic.peer import Peer
 from dermaflow.clinic.store import ExamStore
-from dermaflow.imaging.save.writing import write_text
 from dermaflow.protocols import Record
+from dermaflow.protocols.disk import replace_whole
 
 if TYPE_CHECKING:
     from pydicom import Dataset
     from pynetdicom.association import Association
 
-    from dermaflow.clinic.export.cases import Case
+    from dermaflow.clinic.cases import Case
 
 TIMEOUT_S = 30
 REJECTION_NOTE = "1.2.840.10008.5.1.4.1.1.88.59"
@@ -83,8 +83,8 @@ class Outbox:
         Raises ConnectionError or `RefusedError`.
         """
         with peer.association(SOP_CLASSES, TIMEOUT_S) as link:
+            from dermaflow.clinic.cases import cases_in
             from dermaflow.clinic.dicom.objects import objects_of
-            from dermaflow.clinic.export.cases import cases_in
             from dermaflow.protocols.session import Session
 
             digest, refusals = self._digest(exam), []
@@ -153,7 +153,7 @@ class Outbox:
 
     def _write(self, exam: str, ledger: Ledger) -> None:
         if not self._store.is_deleted(exam):
-            write_text(self._path(exam), ledger.model_dump_json(indent=1))
+            replace_whole(self._path(exam), ledger.model_dump_json(indent=1).encode())
 
 
 def _takes(link: "Association", sop_class: str) -> bool:

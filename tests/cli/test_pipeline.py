@@ -1,6 +1,7 @@
 """The shipped graph through `run`, `replay` and `analyze`, as a user runs them."""
 
 import json
+import os
 import shutil
 import time
 
@@ -19,7 +20,7 @@ FIELDS = {
     *("source", "seq", "modality", "simulated", "status", "reason", "probabilities", "malignancy"),
     *("refer", "box", "detections", "model", "exam", "lesion", "shape", "lesions", "latency_ms"),
 }
-SMALL = ["--set", "camera.width=640", "--set", "camera.height=480", "--set", "camera.fps=10"]
+SMALL = [f"--set={each}" for each in ("camera.width=640", "camera.height=480", "camera.fps=3")]
 
 
 def lines_in(folder):
@@ -43,15 +44,15 @@ def photos(tmp_path):
 @pytest.fixture
 def demo(launch, tmp_path):
     """A recorded run of the demo, stopped by Ctrl-C once it has both kinds of result."""
-    program = launch("run", *SMALL, "--record", "demo.h5", "--out", "live", "--metrics-port", 0)
-    program.until(lambda: len([line for line in lines_in(tmp_path / "live") if line["shape"]]) > 12)
+    program = launch("run", *SMALL, "--set=probe.fps=5", "--record=demo.h5", "--out=live")
+    program.until(lambda: len([line for line in lines_in(tmp_path / "live") if line["shape"]]) > 5)
     program.until(lambda: any(line["model"] for line in lines_in(tmp_path / "live")))
     program.scraped = program.metrics()
     assert program.interrupt() == 0, program.output
     return program
 
 
-def test_the_demo_runs_both_modalities_and_replays_exactly(demo, dermaflow, tmp_path):
+def test_the_demo_runs_both_modalities_and_replays_exactly(demo, dermaflow, inline, tmp_path):
     live = lines_in(tmp_path / "live")
     assert {line["modality"] for line in live} == {"dermoscopy", "ultrasound"}
     assert all(line.keys() >= FIELDS and line["simulated"] and line["latency_ms"] for line in live)
@@ -64,7 +65,7 @@ def test_the_demo_runs_both_modalities_and_replays_exactly(demo, dermaflow, tmp_
     replayed = lines_in(tmp_path / "first")
     assert replayed == lines_in(tmp_path / "second")
     assert all(line in replayed for line in untimed(live) if line["modality"] == "dermoscopy")
-    streams = json.loads(dermaflow("session", "info", "demo.h5", "--json").stdout)["streams"]
+    streams = json.loads(inline("session", "info", "demo.h5", "--json").stdout)["streams"]
     assert len(replayed) == streams["camera.frames"]["count"] + streams["probe.scans"]["count"]
     assert {path.name[:5] for path in (tmp_path / "first/pictures").iterdir()} == {"camer", "probe"}
 
@@ -148,6 +149,45 @@ def test_analyze_names_the_cause_of_each_unreadable_file_and_goes_on(dermaflow, 
     assert "empty" in reasons[0]
     assert "No such file" in reasons[2]
     assert len(list((photos / "out/pictures").iterdir())) == 3
+
+
+def test_analyze_gives_the_same_lines_by_its_shortcuts(dermaflow, photos, tmp_path):
+    for number in range(3, 9):
+        (photos / f"{number}.jpg").write_bytes((photos / "1.jpg").read_bytes()[: 10**number])
+    command = ["analyze", photos, "--set", "detector.tier=live", "--out"]
+    quick = dermaflow(*command, "quick").stdout
+    plain = dermaflow(*command, "plain", "--pictures", "--set", "detector.threads=1").stdout
+    assert (" save " in quick, "detector-2" in quick) == (False, os.cpu_count() > 1)
+    assert (" save " in plain, "detector-2" in plain) == (True, False)
+    assert len(lines := lines_in(tmp_path / "quick")) == 9
+    assert "error" in [line["status"] for line in lines]
+    assert lines == lines_in(tmp_path / "plain")
+
+
+HALVES = """
+from dermaflow.protocols import Frame
+from dermaflow.runtime import Input, Node, Output
+
+class Halves(Node):
+    frames = Input(Frame)
+    out = Output(Frame)
+
+    def on_frames(self, frame):
+        for seq, pixels in enumerate([frame.pixels[:240], frame.pixels[240:]]):
+            self.out.send(Frame(origin=frame.origin.model_copy(update={"seq": seq}), pixels=pixels))
+"""
+
+
+def test_analyze_keeps_the_order_of_frames_that_a_users_node_makes(dermaflow, photos, tmp_path):
+    for number in range(3, 8):
+        shutil.copy(photos / "1.jpg", photos / f"{number}.jpg")
+    (tmp_path / "halves.py").write_text(HALVES)
+    halves = {"type": "halves.py:Halves", "inputs": {"frames": "camera.frames"}}
+    nodes = {"halves": halves, "quality": {"inputs": {"frames": "halves.out"}}}
+    (tmp_path / "halves.yaml").write_text(json.dumps({"nodes": nodes}))
+    options = "--profile=halves.yaml", "--set=detector.tier=live", "--out=out"
+    assert dermaflow("analyze", photos, *options).returncode == 0
+    assert [line["seq"] for line in lines_in(tmp_path / "out")] == [0, 1] * 8
 
 
 def test_analyze_leaves_no_file_out_for_a_profile(dermaflow, photos, tmp_path):

@@ -14,7 +14,17 @@ import psutil
 import pytest
 import zmq
 
-from dermaflow.protocols import Detection, Failure, Frame, Lesion, Origin, Scan, SetMode, wire
+from dermaflow.protocols import (
+    Detection,
+    Failure,
+    Frame,
+    Lesion,
+    Origin,
+    Scan,
+    SetMode,
+    crowd,
+    wire,
+)
 from dermaflow.protocols.curve import HANDSHAKE_S, Keys
 from dermaflow.protocols.links import MOST_REPLY_BYTES, new_router
 from dermaflow.protocols.parcels import Header, bundle, pack, pack_inline, unbundle, unpack
@@ -154,7 +164,7 @@ def test_nonsense_at_its_sockets_does_not_disturb_a_graph(run, log, insides, con
 
 
 @pytest.fixture
-def hosts(graph_file, launch, dermaflow):
+def hosts(graph_file, launch, inline):
     """A camera on `cart` and a witness on `server`, both on loopback."""
 
     class Hosts:
@@ -165,10 +175,11 @@ def hosts(graph_file, launch, dermaflow):
             cart = {"address": f"127.0.0.1:{self.port}"}
             entries = {"cart": cart, "server": cart | {"nodes": ["end"]}}
             self.graph.write_text(f"{self.graph.read_text()}hosts: {json.dumps(entries)}\n")
-            assert dermaflow("keys", "cart", "server").returncode == 0
+            assert inline("keys", "cart", "server").returncode == 0
 
-        def start(self, host):
-            return launch("run", self.graph, "--host", host, "--out=out", "--metrics-port=0")
+        def start(self, host, prefix=()):
+            options = "--host", host, "--out=out", "--metrics-port=0"
+            return launch("run", self.graph, *options, prefix=prefix)
 
     return Hosts()
 
@@ -197,7 +208,7 @@ def test_between_hosts_kills_and_idle_strangers_lose_nothing_uncounted(
     sender = psutil.Process(ends[0].pid)
     descriptors = sender.num_fds()
     with ExitStack() as stack:
-        for _ in range(200):
+        for _ in range(50):
             idle = stack.enter_context(socket.create_connection(("127.0.0.1", hosts.port)))
         flow()
         idle.settimeout(10 * HANDSHAKE_S)
@@ -210,6 +221,37 @@ def test_between_hosts_kills_and_idle_strangers_lose_nothing_uncounted(
     assert set(range(min(seen), max(seen), 5)) <= seen
     assert sum(log("end", "gap")) >= max(seen) + 1 - len(seen)
     assert all(log("end", "whole"))
+
+
+def test_between_hosts_a_crowd_of_strangers_is_thinned_and_locks_nobody_out(
+    hosts, insides, log, tmp_path
+):
+    def connections():
+        found = psutil.Process(insides(cart).nodes["network"].pid).net_connections("tcp")
+        return {each.raddr.port for each in found if each.raddr}
+
+    def crowd_in():
+        ports = set()
+        for _ in range(crowd.MOST_CONNECTIONS + 20):
+            idle = stack.enter_context(socket.create_connection(("127.0.0.1", hosts.port)))
+            assert idle.recv(1)  # ZeroMQ greets what it has accepted.
+            ports.add(idle.getsockname()[1])
+        cart.until(lambda: len(connections()) <= crowd.MOST_CONNECTIONS)
+        return ports
+
+    # With time to spare for the handshake, only the limit can end a connection.
+    patience = "from dermaflow.protocols import curve; curve.HANDSHAKE_S = 600"
+    (tmp_path / "sitecustomize.py").write_text(patience)
+    cart = hosts.start("cart", prefix=["env", f"PYTHONPATH={tmp_path}"])
+    cart.until(lambda: insides(cart).nodes["network"].ready)
+    with ExitStack() as stack:
+        strangers = crowd_in()
+        server = hosts.start("server")
+        cart.until(lambda: len(log("end", "seq")) > 30)
+        known = connections() - strangers
+        crowd_in()
+        assert known & connections()
+    cart.interrupt(), server.interrupt()
 
 
 def test_a_host_that_sends_damaged_messages_is_not_believed(hosts, context, log, tmp_path, seed):

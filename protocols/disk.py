@@ -7,6 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 
 SYNC_EVERY_S = 1.0
+SYNC_EVERY_BYTES = 32 << 20
+"""Or the disk would stand idle while a flood of frames gathers in memory."""
 
 
 def sync(path: Path) -> None:
@@ -40,15 +42,27 @@ def publish(nascent: Path, path: Path) -> None:
     sync(path.parent)
 
 
-def replace_whole(path: Path, text: str) -> None:
-    """Whatever happens, the file holds the old text or the new."""
+def replace_whole(path: Path, content: bytes, *, durable: bool = True) -> None:
+    """The file holds the old content or the new after a kill and, if `durable`, a power cut."""
     nascent = path.with_name(f".{path.name}")
     nascent.unlink(missing_ok=True)  # In a folder from elsewhere, it could be a link to any file.
     nascent.touch(0o600, exist_ok=False)
-    nascent.write_text(text, encoding="utf-8")
-    sync(nascent)
+    try:
+        nascent.write_bytes(content)
+    except OSError:
+        nascent.unlink()  # Or it would keep the last of a full disk.
+        raise
+    if durable:
+        sync(nascent)
     nascent.replace(path)
-    sync(path.parent)
+    if durable:
+        sync(path.parent)
+
+
+def read_ahead(descriptor: int) -> None:
+    """Has the system fetch more of the file at a time."""
+    if sys.platform == "linux":
+        os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_SEQUENTIAL)
 
 
 class Backing:
@@ -61,7 +75,8 @@ class Backing:
         self._descriptor = os.open(path, os.O_RDWR)
         self._reserved = 0
         self._failure: OSError | None = None
-        self._closing = threading.Event()
+        self._closing = False
+        self._due = threading.Event()
         self._syncer = threading.Thread(target=self._keep_syncing, name="syncer", daemon=True)
         self._syncer.start()
 
@@ -74,6 +89,8 @@ class Backing:
             except OSError:
                 os.ftruncate(self._descriptor, before)  # It may have taken all that was left.
                 raise
+            if size // SYNC_EVERY_BYTES > self._reserved // SYNC_EVERY_BYTES:
+                self._due.set()
             self._reserved = size
 
     def trim(self, size: int) -> None:
@@ -91,14 +108,18 @@ class Backing:
             raise self._failure
 
     def close(self) -> None:
-        if not self._closing.is_set():
-            self._closing.set()
+        if not self._closing:
+            self._closing = True
+            self._due.set()
             self._syncer.join()
             os.close(self._descriptor)
 
     def _keep_syncing(self) -> None:
         try:
-            while not self._closing.wait(SYNC_EVERY_S):
-                os.fsync(self._descriptor)
+            while not self._closing:
+                self._due.wait(SYNC_EVERY_S)
+                self._due.clear()
+                if not self._closing:
+                    os.fsync(self._descriptor)
         except OSError as error:
             self._failure = error
