@@ -66,7 +66,8 @@ RECIPES = {
 }
 """Short enough for a CPU."""
 
-THOROUGH = {
+_LIVE = replace(RECIPES["mobilenet"], sides=(192,), epochs=24, rate=7e-4, precision="float16")
+_THOROUGH = {
     "finder": replace(RECIPES["finder"], epochs=60, batch=64, rate=1.5e-3, precision="float16"),
     "convnext": replace(RECIPES["convnext"], sides=(224, 256, 288), epochs=30, frozen=0),
     "dinov2": replace(RECIPES["dinov2"], sides=(224, 252, 280), epochs=30, frozen=0),
@@ -80,7 +81,8 @@ THOROUGH = {
         teachers=("convnext", "dinov2"),
     ),
 }
-"""The networks of `ensemble`, the shipped model. They are meant for a GPU."""
+"""Meant for a GPU."""
+_RECIPES_OF = {"duo": RECIPES | {"mobilenet": _LIVE}, "ensemble": _THOROUGH}
 
 
 def _tiers(live: Pass, *more: Pass) -> dict[TierName, Tier]:
@@ -96,6 +98,12 @@ ARCHITECTURES = {
         Pass(file="mobilenet.onnx", side=224, weight=0.5),
         Pass(file="dinov2.onnx", side=252, views=(6,)),
         Pass(file="convnext.onnx", side=256, views=(1,)),
+    ),
+    "duo": _tiers(
+        Pass(file="mobilenet.onnx", side=192, weight=0.5),
+        Pass(file="mobilenet.onnx", side=192, views=(3, 6), framing=_TIGHT),
+        Pass(file="convnext.onnx", side=192, views=(4,), framing=_TIGHT),
+        Pass(file="convnext.onnx", side=224, views=(1,), weight=1.5),
     ),
     "dinov2": _tiers(
         Pass(file="dinov2.onnx", side=168, weight=0.5),
@@ -118,5 +126,5 @@ def recipes_of(architecture: str, own_finder: bool) -> dict[str, Recipe]:
     """The networks to train, each after its teachers."""
     files = {step.file for step in ARCHITECTURES[architecture]["capture"].passes}
     wanted = {file.removesuffix(".onnx") for file in files} | ({"finder"} if own_finder else set())
-    recipes = THOROUGH if architecture == "ensemble" else RECIPES
+    recipes = _RECIPES_OF.get(architecture, RECIPES)
     return {name: recipe for name, recipe in recipes.items() if name in wanted}

@@ -57,9 +57,9 @@ def train(
     arch: Annotated[
         str,
         typer.Argument(
-            help="mobilenet (quickest), convnext, dinov2, ensemble (all three, for a GPU); the"
-            " papers' yolov8, yolov10, yolo11, ssd, ssdlite and gabor-cnn; or one that starts with"
-            " ultrasound-."
+            help="mobilenet (quickest), convnext, dinov2, duo (mobilenet and convnext), ensemble"
+            " (all three, for a GPU); the papers' yolov8, yolov10, yolo11, ssd, ssdlite and"
+            " gabor-cnn; or one that starts with ultrasound-."
         ),
     ],
     data: Data,

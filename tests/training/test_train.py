@@ -101,7 +101,7 @@ def test_a_student_learns_its_teachers_answers_and_not_the_labels(spots, tmp_pat
     assert np.corrcoef(learnt, [sample.label == "NV" for sample in task.pool.samples])[0, 1] < -0.5
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+@pytest.mark.filterwarnings("ignore:.*pin_memory", "ignore:.*multi-threaded")
 def test_a_gpu_is_given_the_batches_that_a_cpu_is(spots):
     batches = Batches(tiny(spots), seed=0)
     on_each = (batches.load(range(3, 9), device) for device in ("cpu", "cuda"))
