@@ -100,10 +100,11 @@ ARCHITECTURES = {
         Pass(file="convnext.onnx", side=256, views=(1,)),
     ),
     "duo": _tiers(
-        Pass(file="mobilenet.onnx", side=192, weight=0.5),
-        Pass(file="mobilenet.onnx", side=192, views=(3, 6), framing=_TIGHT),
+        Pass(file="mobilenet.onnx", side=224, weight=0.6),
         Pass(file="convnext.onnx", side=192, views=(4,), framing=_TIGHT),
-        Pass(file="convnext.onnx", side=224, views=(1,), weight=1.5),
+        Pass(file="convnext.onnx", side=224, views=(1,), weight=1.3),
+        # Last, for the heat map: a ConvNeXt's often peaks beside the lesion.
+        Pass(file="mobilenet.onnx", side=224, views=(3, 6), weight=1.1),
     ),
     "dinov2": _tiers(
         Pass(file="dinov2.onnx", side=168, weight=0.5),
