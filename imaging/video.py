@@ -72,8 +72,13 @@ def opencv_name(path: Path) -> Any:
     return os.fsencode(path.absolute())
 
 
-def write_video(path: Path, frames: Iterable[NDArray[np.uint8]], codec: str, fps: float) -> None:
-    """`frames` are RGB, and at least one. `codec` is a four-character code."""
+def write_video(
+    path: Path, frames: Iterable[NDArray[np.uint8]], codec: str, fps: float, *, exact: bool = False
+) -> None:
+    """`frames` are RGB, and at least one. `codec` is a four-character code.
+
+    `exact` is for a container that stores its number of frames, as MP4 does. Others estimate it.
+    """
     first = next(frames := iter(frames))
     # The encoder would cut an odd row or column off, so the last one is repeated.
     below, beside = (side % 2 for side in first.shape[:2])
@@ -90,8 +95,9 @@ def write_video(path: Path, frames: Iterable[NDArray[np.uint8]], codec: str, fps
             writer.write(cv2.copyMakeBorder(bgr, 0, below, 0, beside, cv2.BORDER_REPLICATE))
     finally:
         writer.release()
-    # The writer reports no errors, not even a full disk. The count may be an estimate.
-    if _open_file(path).get(cv2.CAP_PROP_FRAME_COUNT) < max(count - 1, 1):
+    # The writer reports no errors, not even a full disk.
+    stored = _open_file(path).get(cv2.CAP_PROP_FRAME_COUNT)
+    if stored != count if exact else stored < max(count - 1, 1):
         raise OSError("the video could not be written in full: is the disk full?")
 
 

@@ -43,7 +43,7 @@ def _write(path: Path, clip: list[Shot], of_captures: bool) -> None:
     else:
         holds_s = np.append(gaps_s, np.median(gaps_s)).clip(1 / FASTEST_FPS, LONGEST_HOLD_S)
     fps = max(SLOWEST_FPS, round(1 / float(np.median(holds_s))))
-    write_video(path, _frames(clip, np.cumsum(holds_s) * fps), "mp4v", fps)
+    write_video(path, _frames(clip, np.cumsum(holds_s) * fps), "mp4v", fps, exact=True)
 
 
 def _frames(clip: list[Shot], ends: NDArray[np.float64]) -> Iterator[NDArray[np.uint8]]:
