@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from highdicom import sr
+from highdicom.coding_schemes import CodingSchemeIdentificationItem
 from pydicom import Dataset
 from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
@@ -77,8 +78,7 @@ def measurement_report(study: Study, shots: list[Shot]) -> Dataset:
         is_complete=case.record.settled,
         **EQUIPMENT,
     )
-    scheme = Dataset()
-    scheme.CodingSchemeDesignator, scheme.CodingSchemeName = SCHEME, "dermaflow"
+    scheme = CodingSchemeIdentificationItem(SCHEME, name="dermaflow")
     document.CodingSchemeIdentificationSequence = [scheme]
     last_ns = exam.changes[-1].time_ns if exam.changes else exam.ended_ns or exam.started_ns
     return study.finish(document, last_ns)
