@@ -78,7 +78,7 @@ def _draft(plan: Plan, out: Path, pool: Pool, history: dict[str, Any]) -> Card:
     else:
         finder = Card.read(SHIPPED).finder
         shutil.copyfile(SHIPPED / finder.file, out / finder.file)
-    files = [finder.file, *(f"{name}.onnx" for name in recipes)]
+    files = sorted({finder.file, *(f"{name}.onnx" for name in recipes)})
     return Card(
         architecture=plan.architecture,
         classes=tuple(pool.classes),
