@@ -14,14 +14,13 @@ import time
 from collections import deque
 from collections.abc import Iterator
 from itertools import islice
-from typing import Literal
 
 import zmq
 
+from dermaflow.protocols.messages import Delivery
 from dermaflow.protocols.parcels import INLINE_BYTES, Header, Parcel, unbundle
 from dermaflow.protocols.wire import MOST_ARRAY_BYTES, MOST_TEXT_BYTES
 
-Delivery = Literal["latest", "buffered", "lossless"]
 Socket = zmq.Socket[bytes]
 # As plain numbers, since arithmetic on pyzmq's flags takes longer than sending.
 MORE, NO_WAIT, READABLE = int(zmq.SNDMORE), int(zmq.DONTWAIT), int(zmq.POLLIN)
@@ -135,6 +134,9 @@ class Outlet:
             tally.sent = parcel.seq
         if tally.reader_gone:
             return
+        # With nothing ahead of it the parcel goes first, and the accounts are made up after.
+        if goes_first := self._reader and not (self._waiting or self._in_flight):
+            self._send(parcel.data)
         if self._delivery == "latest":
             self._is_outrun &= bool(self._in_flight)
             if self._waiting and not parcel.essential:
@@ -148,6 +150,8 @@ class Outlet:
         # A batch of large copies would not fit in the cache, which costs more than it saves.
         in_flood = self._offered_at - before < FLOOD_GAP_S and parcel.copied < WINDOW_BYTES
         self._streak = self._streak + 1 if in_flood else 0
+        if goes_first:
+            self._next_batch()
         self._flush()
 
     def hear(self, reader: bytes, reply: bytes) -> None:
@@ -215,10 +219,13 @@ class Outlet:
     def _flush(self) -> None:
         waiting = self._waiting
         while self._reader and waiting and self._is_due() and (batch := self._next_batch()):
-            self._router.send(self._reader, MORE)
-            self._router.send(batch)
+            self._send(batch)
         self.is_stalled = bool(waiting) and not (self._reader and self._has_credit())
         self.tally.depth = len(waiting) + len(self._in_flight)
+
+    def _send(self, data: bytes) -> None:
+        self._router.send(self._reader, MORE)
+        self._router.send(data)
 
     def _next_batch(self) -> bytes:
         waiting, batch, size, now = self._waiting, [], 0, time.monotonic()

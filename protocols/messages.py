@@ -5,6 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 Modality = Literal["dermoscopy", "ultrasound"]
+Delivery = Literal["latest", "buffered", "lossless"]
 Status = Literal["ok", "no_lesion", "uncertain", "rejected", "error"]
 EXAM_ID = r"[0-9]{8}-[0-9]{6}-[0-9a-f]{6}"
 ExamId = Annotated[str, Field(pattern=f"^{EXAM_ID}$")]

@@ -12,7 +12,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from dermaflow.protocols import Message
-from dermaflow.protocols.links import Delivery
+from dermaflow.protocols.messages import Delivery
 from dermaflow.runtime.catalog import find_type, is_file_type, read_code, unknown
 from dermaflow.runtime.draft import Draft, Entry, GraphError, NodeDraft
 from dermaflow.runtime.node import Feed, Node, SettingError, Settings, Source

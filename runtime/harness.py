@@ -5,16 +5,18 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import JsonValue
 
 from dermaflow.protocols import Message, wire
-from dermaflow.protocols.links import Socket
 from dermaflow.runtime.dispatch import Dispatcher, Stop
 from dermaflow.runtime.node import Node, Run, Source
+
+if TYPE_CHECKING:
+    from dermaflow.protocols.links import Socket
 
 
 class Harness:
@@ -82,7 +84,7 @@ class Harness:
     def skip(self, port: str, count: int) -> None:
         pass
 
-    def watch(self, socket: Socket, on_readable: Callable[[], object]) -> None:
+    def watch(self, socket: "Socket", on_readable: Callable[[], object]) -> None:
         self._watched[socket] = on_readable
 
     def heartbeats(self) -> dict[str, int]:

@@ -23,15 +23,12 @@ class HostEntry(Record):
     """The nodes that run there. Any that no host lists run on the first."""
 
 
-HOSTS = TypeAdapter(dict[str, HostEntry])
-
-
 def read_hosts(draft: Draft) -> dict[str, HostEntry]:
     if draft.hosts is None:
         return {}
     where = draft.hosts.where
     try:
-        hosts = HOSTS.validate_python(draft.hosts.value)
+        hosts = TypeAdapter(dict[str, HostEntry]).validate_python(draft.hosts.value)
     except ValidationError as error:
         first = error.errors()[0]
         key = ".".join(map(str, ["hosts", *first["loc"]]))

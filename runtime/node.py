@@ -6,32 +6,29 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, Field, JsonValue
+from pydantic import ConfigDict, Field, JsonValue
 
 from dermaflow.protocols import Command, Failure, Message, Origin, Record
 from dermaflow.protocols.disk import replace_whole
-from dermaflow.protocols.links import Socket
+from dermaflow.protocols.explained import Explained
 from dermaflow.runtime.ports import Input, Join, Output, Port
 from dermaflow.runtime.run import Run as Run
+
+if TYPE_CHECKING:
+    from dermaflow.protocols.links import Socket
 
 P = TypeVar("P", bound=Port)
 R = TypeVar("R", bound=Record)
 
 
-class Settings(BaseModel):
+class Settings(Explained):
     """A node's settings. The docstring under each field is its help in `dermaflow nodes`."""
 
-    model_config = ConfigDict(
-        frozen=True,
-        extra="forbid",
-        allow_inf_nan=False,
-        use_attribute_docstrings=True,
-        defer_build=True,
-    )
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     threads: int = Field(1, ge=1, le=256)
     """Threads that numerical libraries may use in this node's process."""
@@ -78,7 +75,7 @@ class Host(Protocol):
 
     def sleep(self, seconds: float) -> None: ...
     def sleep_until(self, condition: Callable[[], bool]) -> None: ...
-    def watch(self, socket: Socket, on_readable: Callable[[], object]) -> None:
+    def watch(self, socket: "Socket", on_readable: Callable[[], object]) -> None:
         """Adds a socket of the node's own to those that are served between messages."""
 
     def mark_troubled(self, troubled: bool) -> None: ...

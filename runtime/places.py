@@ -4,15 +4,17 @@ import os
 import shutil
 from pathlib import Path
 
-from platformdirs import user_data_path
-
 
 def recordings_folder() -> Path:
     """DERMAFLOW_RECORDINGS, or `recordings/` of a checkout, or else the user's data folder."""
     if chosen := os.environ.get("DERMAFLOW_RECORDINGS"):
         return Path(chosen).absolute()
     checkout = Path(__file__).parents[1] / "recordings"
-    return checkout if checkout.is_dir() else user_data_path("dermaflow") / "recordings"
+    if checkout.is_dir():
+        return checkout
+    from platformdirs import user_data_path
+
+    return user_data_path("dermaflow") / "recordings"
 
 
 def nearest_folder(path: Path) -> Path:

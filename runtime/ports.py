@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from dermaflow.protocols import Command, Message
-from dermaflow.protocols.links import Delivery
+from dermaflow.protocols.messages import Delivery
 
 if TYPE_CHECKING:
     from dermaflow.runtime.node import Host, Node

@@ -57,12 +57,12 @@ def _settings(node: "type[Node]") -> "Table":
     from dermaflow.runtime import Settings
 
     table = _table("setting", "default", "meaning")
-    fields = node.Config.model_fields
+    fields, meanings = node.Config.model_fields, node.Config.field_help()
     for name in sorted(fields, key=Settings.model_fields.__contains__):
         field = fields[name]
         default = field.get_default(call_default_factory=True)
         shown = "(required)" if field.is_required() else to_json(default).decode().strip('"')
-        table.add_row(name, shown, " ".join((field.description or "").split()))
+        table.add_row(name, shown, " ".join(meanings[name].split()))
     return table
 
 

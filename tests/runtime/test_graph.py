@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from dermaflow.cli import graphs
+from dermaflow.runtime import Settings
 from dermaflow.runtime.catalog import built_in_types
 from dermaflow.runtime.draft import Draft, GraphError
 from dermaflow.runtime.graph import Graph
@@ -150,3 +151,19 @@ def test_checking_imports_no_heavy_library():
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True, cwd=Path.home())
     heavy = {"cv2", "h5py", "matplotlib", "onnxruntime", "PIL", "scipy", "skimage", "torch"}
     assert not heavy & set(loaded.split())
+
+
+def test_a_setting_is_explained_by_the_docstring_under_it():
+    class Base(Settings):
+        kept: int = 0
+        """From the base."""
+        bare: int = 0
+
+    class Config(Base):
+        own: int = 0
+        """Over
+        two lines."""
+
+    fields = Config.model_json_schema()["properties"]
+    described = [fields[name].get("description") for name in ("kept", "bare", "own")]
+    assert described == ["From the base.", None, "Over\ntwo lines."]
