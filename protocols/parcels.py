@@ -1,10 +1,9 @@
 """A message packed as frames: a header, its JSON, then each array that has no slot."""
 
-import re
 import struct
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
@@ -12,6 +11,7 @@ from numpy.typing import NDArray
 from pydantic import ConfigDict, Field, NonNegativeInt, TypeAdapter
 
 from dermaflow.protocols import wire
+from dermaflow.protocols.copying import copy_into
 from dermaflow.protocols.messages import Message
 from dermaflow.protocols.pool import Pool
 
@@ -26,6 +26,11 @@ Place = tuple[NonNegativeInt, NonNegativeInt]
 class Handle(wire.Layout):
     place: Place | None = None
     """The slot and the offset in it, or None if the bytes follow as a frame."""
+
+    @cached_property
+    def form(self) -> tuple[tuple[int, ...], np.dtype[Any]]:
+        """The shape and dtype, as NumPy takes them."""
+        return self.shape, np.dtype(self.dtype)
 
 
 @dataclass(slots=True)
@@ -48,13 +53,14 @@ class Header:
         """A stream's headers differ in little but their numbers, so the rest is checked once."""
         if len(frame) > MOST_HEADER_BYTES:
             raise ValueError(f"a header may have {MOST_HEADER_BYTES:,} bytes at most")
-        if numbered := _NUMBERED.match(frame):
-            return Header(int(numbered[1]), *_read_after_seq(numbered[2]))
+        head, _, rest = frame.partition(b",")
+        digits = head.removeprefix(b'{"seq":')
+        if digits.isdigit() and len(digits) < 19 and head == b'{"seq":%d' % (seq := int(digits)):
+            return Header(seq, *_read_after_seq(rest))
         return HEADER.validate_json(frame)
 
 
 HEADER = TypeAdapter(Header)
-_NUMBERED = re.compile(rb'\{"seq":(0|[1-9][0-9]{0,17}),(.*)', re.DOTALL)
 
 
 class Parcel(NamedTuple):
@@ -112,7 +118,7 @@ def unpack(header: Header, frames: Sequence[bytes], pool: Pool, sender: int) -> 
             # Before too, since a dead sender's slot may have been given back.
             if not pool.is_alive(sender, header.life):
                 return None
-            opened[number] = pool.open(*handle.place, handle.shape, np.dtype(handle.dtype))
+            opened[number] = pool.open(*handle.place, *handle.form)
     if opened and not pool.is_alive(sender, header.life):
         return None
     return _message(header, frames, opened)
@@ -156,7 +162,7 @@ def _placed(array: NDArray[Any], pool: Pool) -> tuple[NDArray[Any], Place | None
     elif array.nbytes >= INLINE_BYTES:
         slot = pool.borrow(array.shape, array.dtype)
         if place := pool.locate(slot):
-            slot[...] = array
+            copy_into(slot, array)
             return slot, place
     return array, place
 

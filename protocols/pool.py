@@ -14,10 +14,11 @@ import mmap
 import os
 import shutil
 import time
+import weakref
 from collections import deque
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -64,34 +65,12 @@ class Holds:
         self.cells[node :: self.nodes] = bytes(self.nodes * SLOTS_PER_NODE)
 
 
-class Lease:
-    """The memory behind one array. The node's hold ends when the last view of it is gone."""
+class Lease(weakref.ref[NDArray[Any]]):
+    """Watches one array in a slot. Every view of the array keeps it, and so the hold, alive."""
 
-    __slots__ = "__array_interface__", "_ended", "_memory", "offset", "slot"
-
-    def __init__(
-        self,
-        slot: int,
-        offset: int,
-        memory: mmap.mmap,
-        ended: deque[int],
-        interface: dict[str, Any],
-    ) -> None:
-        self.slot = slot
-        self.offset = offset
-        self._memory = memory
-        self._ended = ended
-        self.__array_interface__ = interface
-
-    def __del__(self) -> None:
-        # This may run in any thread, so the table is left to `Pool.collect`.
-        self._ended.append(self.slot)
-
-
-class _Map(NamedTuple):
-    memory: mmap.mmap
-    address: int
-    size: int
+    __slots__ = "array_id", "place"
+    array_id: int
+    place: tuple[int, int]
 
 
 class Pool:
@@ -102,9 +81,12 @@ class Pool:
         self._node = node
         self._holds = Holds(folder, nodes)
         self._own = range(node * SLOTS_PER_NODE, (node + 1) * SLOTS_PER_NODE)
-        self._mapped: dict[int, _Map] = {}
-        self._leases: dict[int, int] = {}
-        self._ended: deque[int] = deque()
+        self._mapped: dict[int, mmap.mmap] = {}
+        self._leases: dict[int, Lease] = {}
+        self._held: dict[int, int] = {}
+        """How many leases each slot has."""
+        self._ended: deque[Lease] = deque()
+        """An array may die in any thread, so the table is left to `collect`."""
         self._used: set[int] = set()
         self.life: int = self._holds.lives[node]
 
@@ -115,17 +97,20 @@ class Pool:
         slot = self._reserve(size) if size else None
         if slot is None:
             return np.empty(shape, dtype)
-        return self._lease(slot, 0, shape, dtype, writable=True)
+        return self._lease(slot, 0, shape, dtype)
 
     def locate(self, array: NDArray[Any]) -> tuple[int, int] | None:
         """The slot and offset of an array that can go by handle as it is."""
         whole = array
-        while isinstance(lease := whole.base, np.ndarray):
-            whole = lease
-        if not isinstance(lease, Lease) or not array.flags.c_contiguous:
+        while isinstance(base := whole.base, np.ndarray):
+            whole = base
+        lease = self._leases.get(id(whole))
+        if lease is None or lease() is not whole or not array.flags.c_contiguous:
             return None
-        within = 0 if array is whole else _address(array) - _address(whole)
-        return lease.slot, lease.offset + within
+        if array is whole:
+            return lease.place
+        slot, offset = lease.place
+        return slot, offset + _address(array) - _address(whole)
 
     def open(
         self, slot: int, offset: int, shape: tuple[int, ...], dtype: np.dtype[Any]
@@ -134,10 +119,10 @@ class Pool:
         end = offset + math.prod(shape) * dtype.itemsize
         if self._mapped_size(slot) < end and self._map(slot) < end:
             raise ValueError(f"an array runs past the end of slot {slot}")
-        array = self._lease(slot, offset, shape, dtype, writable=False)
-        if len(self._leases) > MOST_HELD and self._foreign_holds() > MOST_HELD:
+        array = self._lease(slot, offset, shape, dtype)
+        if len(self._held) > MOST_HELD and self._foreign_holds() > MOST_HELD:
             array = array.copy()
-            array.flags.writeable = False
+        array.setflags(False)
         return array
 
     def is_alive(self, node: int, life: int) -> bool:
@@ -147,10 +132,13 @@ class Pool:
     def collect(self) -> None:
         """Lets go of the slots whose arrays are gone."""
         while self._ended:
-            slot = self._ended.popleft()
-            self._leases[slot] -= 1
-            if not self._leases[slot]:
-                del self._leases[slot]
+            lease = self._ended.popleft()
+            if self._leases.get(lease.array_id) is lease:  # A newer array may have that id.
+                del self._leases[lease.array_id]
+            slot = lease.place[0]
+            self._held[slot] -= 1
+            if not self._held[slot]:
+                del self._held[slot]
                 self._holds.cells[slot * self._holds.nodes + self._node] = 0
 
     def trim(self) -> None:
@@ -165,13 +153,13 @@ class Pool:
         self._used.clear()
 
     def _foreign_holds(self) -> int:
-        return sum(slot not in self._own for slot in self._leases)
+        return sum(slot not in self._own for slot in self._held)
 
     def _reserve(self, size: int) -> int | None:
         """The first free slot that is large enough, which is the likeliest to be in cache."""
         too_small = None
         for slot in self._own:
-            if slot in self._leases or not self._holds.is_free(slot):
+            if slot in self._held or not self._holds.is_free(slot):
                 continue
             if self._mapped_size(slot) >= size:
                 return slot
@@ -194,26 +182,25 @@ class Pool:
         return True
 
     def _map(self, slot: int) -> int:
-        memory = map_file(self._path(slot), writable=slot in self._own)
-        self._mapped[slot] = _Map(memory, _address(np.frombuffer(memory, np.uint8)), len(memory))
+        memory = self._mapped[slot] = map_file(self._path(slot), writable=slot in self._own)
         return len(memory)
 
     def _mapped_size(self, slot: int) -> int:
-        return self._mapped[slot].size if slot in self._mapped else 0
+        return len(self._mapped.get(slot, b""))
 
     def _path(self, slot: int) -> Path:
         return self._folder / f"slot-{slot}"
 
     def _lease(
-        self, slot: int, offset: int, shape: tuple[int, ...], dtype: np.dtype[Any], writable: bool
+        self, slot: int, offset: int, shape: tuple[int, ...], dtype: np.dtype[Any]
     ) -> NDArray[Any]:
-        self._leases[slot] = self._leases.get(slot, 0) + 1
+        array: NDArray[Any] = np.ndarray(shape, dtype, self._mapped[slot], offset)
+        lease = self._leases[id(array)] = Lease(array, self._ended.append)
+        lease.array_id, lease.place = id(array), (slot, offset)
+        self._held[slot] = self._held.get(slot, 0) + 1
         self._used.add(slot)
         self._holds.cells[slot * self._holds.nodes + self._node] = 1
-        memory, address, _ = self._mapped[slot]
-        data = (address + offset, not writable)
-        interface = {"version": 3, "shape": tuple(shape), "typestr": dtype.str, "data": data}
-        return np.asarray(Lease(slot, offset, memory, self._ended, interface))
+        return array
 
 
 def _address(array: NDArray[Any]) -> int:

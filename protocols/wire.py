@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from operator import attrgetter
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -18,7 +17,6 @@ MOST_TEXT_BYTES = 32 << 20
 MOST_VALUES = 200_000
 """In a message's JSON, going by its commas. Each may cost a report of what is wrong with it."""
 MOST_FAULTS_TOLD = 20
-_BYTES = attrgetter("nbytes")
 
 
 class Layout(Record):
@@ -71,5 +69,8 @@ def _check_limits(text: bytes, arrays: Sequence[NDArray[Any]]) -> None:
         raise ValueError(f"a message's JSON may have {limits} at most: put bulk in arrays")
     if len(arrays) > MOST_ARRAYS:
         raise ValueError(f"a message may have {MOST_ARRAYS} arrays at most, not {len(arrays)}")
-    if sum(map(_BYTES, arrays)) > MOST_ARRAY_BYTES:
+    size = 0
+    for array in arrays:
+        size += array.nbytes
+    if size > MOST_ARRAY_BYTES:
         raise ValueError(f"a message's arrays may have {MOST_ARRAY_BYTES >> 20} MiB at most")

@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from dermaflow.protocols import Frame, Origin, Scan
 from dermaflow.protocols import pool as pool_module
+from dermaflow.protocols.copying import SHARED_BYTES
 from dermaflow.protocols.parcels import Header, bundle, pack, unbundle, unpack
 from dermaflow.protocols.pool import MOST_HELD, SLOTS_PER_NODE, Holds, Pool
 
@@ -112,3 +113,23 @@ def test_a_handle_cannot_reach_outside_its_slot(pools, old, new):
 def test_a_frame_takes_only_rgb_bytes(pixels):
     with pytest.raises(ValidationError, match="expected"):
         Frame(origin=ORIGIN, pixels=pixels)
+
+
+@pytest.mark.parametrize("shape", [(1, 2**20), (2, 2**19), (1001, 777), (2**20, 1)])
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_a_copy_that_two_threads_share_is_whole_when_it_is_sent(pools, shape, order):
+    for value in range(20):
+        samples = np.arange(value, value + np.prod(shape), dtype=np.int32)
+        samples = samples.reshape(shape, order=order)
+        assert samples.nbytes >= SHARED_BYTES
+        scan = opened(pack(Scan(origin=ORIGIN, samples=samples), 1, pools[0]), pools[1])
+        assert scan.samples[-1, -1] == samples[-1, -1]  # The helper writes this last.
+        assert np.array_equal(scan.samples, samples)
+        pools[1].collect()
+
+
+def test_part_of_a_borrowed_array_goes_by_handle_and_a_look_alike_does_not(pools):
+    pixels = pools[0].borrow(SHAPE, BYTE)
+    assert pools[0].locate(pixels[3:][2:]) == (0, 5 * 200 * 3)
+    del pixels  # Its id is now free for another array, and the pool has not collected yet.
+    assert not any(map(pools[0].locate, [np.empty(SHAPE, BYTE) for _ in range(100)]))
