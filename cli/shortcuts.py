@@ -5,7 +5,7 @@ from copy import deepcopy
 
 from dermaflow.cli.graphs import rewire
 from dermaflow.models.card import SHIPPED, Card, model_folder
-from dermaflow.nodes.dermoscopy.detector import Detector
+from dermaflow.nodes.dermoscopy.detector import Detector, Turn
 from dermaflow.runtime.catalog import is_built_in
 from dermaflow.runtime.draft import Draft, Entry
 from dermaflow.runtime.graph import Graph, NodeSpec
@@ -38,12 +38,12 @@ def use_every_core(draft: Draft, graph: Graph, files: int) -> None:
         node, twin = draft.nodes[name], f"{name}-2"
         if "threads" in node.settings:
             continue
-        is_shared = may_share and "turn" not in node.settings and twin not in draft.nodes
+        is_shared = may_share and twin not in draft.nodes
         node.put("threads", Entry(cores // 2 if is_shared else cores, WHERE))
         if is_shared:
             draft.nodes[twin] = deepcopy(node)
             for place, each in enumerate([name, twin]):
-                draft.nodes[each].put("turn", Entry([place, 2], WHERE))
+                draft.nodes[each].put("turn", Entry(Turn(place, 2), WHERE))
             rewire(draft, {f"{name}.findings": [f"{name}.findings", f"{twin}.findings"]})
 
 

@@ -1,9 +1,11 @@
 from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from pydantic import NonNegativeInt, PositiveInt, field_validator
+from pydantic import Field, field_validator
+from pydantic.json_schema import SkipJsonSchema
 
 from dermaflow.models.card import SHIPPED, ShippedName, TierName
 from dermaflow.nodes.dermoscopy.scoring import check_model, fields_of, rejection, start_model
@@ -13,6 +15,14 @@ from dermaflow.runtime.node import Feed
 
 if TYPE_CHECKING:
     from dermaflow.models.serving import Model
+
+
+@dataclass(frozen=True)
+class Turn:
+    """One detector's share of an input: message `place` of every `detectors`."""
+
+    place: int
+    detectors: int
 
 
 class Detector(Node):
@@ -25,15 +35,15 @@ class Detector(Node):
         """`live` keeps up with video. `capture` is more accurate; captures always get it."""
         device: Literal["auto", "cpu", "cuda"] = "auto"
         """`cuda` needs onnxruntime-gpu. `auto` takes it where it works."""
-        turn: tuple[NonNegativeInt, PositiveInt] = (0, 1)
-        """[k, n] scores only message k of every n, so that n detectors can share one input."""
+        turn: SkipJsonSchema[Turn | None] = Field(None, exclude=True)
+        """Set only by `analyze`, when it shares the frames between two detectors."""
 
-        @field_validator("turn")
+        @field_validator("turn", mode="before")
         @classmethod
-        def _comes_round(cls, turn: tuple[int, int]) -> tuple[int, int]:
-            if turn[0] >= turn[1]:
-                raise ValueError("in [k, n], k counts from 0 and is less than n")
-            return turn
+        def _not_by_hand(cls, turn: object) -> object:
+            if turn is None or isinstance(turn, Turn):  # No graph file or --set can make one.
+                return turn
+            raise ValueError("only `analyze` sets this: by hand it would leave frames unscored")
 
     config: Config
     frames = Input(Frame, delivery="latest")
@@ -64,5 +74,5 @@ class Detector(Node):
         self.findings.send(Detection(origin=frame.origin, **fields))
 
     def _has_turn(self) -> bool:
-        place, detectors = self.config.turn
-        return self.host.number % detectors == place
+        turn = self.config.turn
+        return turn is None or self.host.number % turn.detectors == turn.place

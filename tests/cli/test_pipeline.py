@@ -164,6 +164,13 @@ def test_analyze_gives_the_same_lines_by_its_shortcuts(dermaflow, photos, tmp_pa
     assert lines == lines_in(tmp_path / "plain")
 
 
+@pytest.mark.parametrize("turn", ["[0, 2]", "{place: 0, detectors: 2}"])
+def test_a_detector_cannot_be_told_by_hand_to_skip_frames(dermaflow, turn):
+    done = dermaflow("check", "default", "--set", f"detector.turn={turn}")
+    assert done.returncode == 2
+    assert "nodes.detector.turn: only `analyze` sets this" in done.stderr
+
+
 HALVES = """
 from dermaflow.protocols import Frame
 from dermaflow.runtime import Input, Node, Output
