@@ -1,6 +1,7 @@
 """What the quality gate measures. Nothing here depends on the frame's resolution."""
 
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import cv2
@@ -47,7 +48,7 @@ class Measures:
 
 def measure(rgb: Rgb) -> Measures:
     glance = cv2.resize(rgb, (_GLANCE, _GLANCE), interpolation=cv2.INTER_NEAREST)
-    shadow = _shadow(cv2.medianBlur(glance.max(axis=2), 3))
+    shadow = _shadow(cv2.medianBlur(reduce(cv2.max, cv2.split(glance)), 3))
     view = _shrink(_lit_part(rgb, shadow))
 
     red, green, blue = cv2.split(view)
@@ -55,11 +56,11 @@ def measure(rgb: Rgb) -> Measures:
     coarse = _middle(cv2.resize(green, None, fx=1 / 8, fy=1 / 8, interpolation=cv2.INTER_AREA), 0.7)
     return Measures(
         view=view,
-        brightness=float(np.percentile(highest[::8, ::8], 90)),
+        brightness=_percentile(highest[::8, ::8], 90),
         colour=cv2.mean(cv2.subtract(highest, lowest))[0],
         contrast=float(np.abs(cv2.Laplacian(coarse, cv2.CV_32F)).mean()),
-        glare=float((_middle(lowest, 0.7) >= _CLIPPED).mean()),
-        overexposed=float((_middle(cv2.min(red, green), 0.7) >= _CLIPPED).mean()),
+        glare=_clipped(lowest),
+        overexposed=_clipped(cv2.min(red, green)),
         covered=float(_middle(shadow, 0.4).mean()),
     )
 
@@ -99,8 +100,9 @@ def detail(view: Rgb) -> NDArray[np.float32]:
 
 def _shadow(levels: NDArray[Any]) -> NDArray[np.bool_]:
     """Black that touches the frame's edge. A black lesion has skin around it."""
-    ceiling = min(_BLACK, np.percentile(levels, 98) / 5)  # Lower for dark skin.
-    black = np.pad(levels < ceiling, 1, constant_values=True).astype(np.uint8)
+    ceiling = min(_BLACK, _percentile(levels, 98) / 5)  # Lower for dark skin.
+    black = np.ones(np.add(levels.shape, 2), np.uint8)
+    black[1:-1, 1:-1] = levels < ceiling
     cv2.floodFill(black, None, (0, 0), 2)
     return np.asarray(black[1:-1, 1:-1] == 2)
 
@@ -132,6 +134,19 @@ def _halve(rgb: Rgb) -> Rgb:
     height, width = rgb.shape[0] // 2, rgb.shape[1] // 2
     even = rgb[: 2 * height, : 2 * width]
     return np.asarray(cv2.resize(even, (width, height), interpolation=cv2.INTER_AREA))
+
+
+def _clipped(levels: NDArray[Any]) -> float:
+    middle = _middle(levels, 0.7)
+    return int(np.count_nonzero(middle >= _CLIPPED)) / middle.size
+
+
+def _percentile(levels: NDArray[Any], percent: float) -> float:
+    """NumPy's own takes several times as long on so few values."""
+    ranked = np.sort(levels, axis=None, kind="stable")
+    below, fraction = divmod(percent / 100 * (levels.size - 1), 1)
+    low, high = ranked[int(below) : int(below) + 2].tolist()
+    return float(low + fraction * (high - low))
 
 
 def _middle(image: NDArray[Any], share: float) -> NDArray[Any]:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import cast
 
 import cv2
@@ -72,8 +73,9 @@ def scan(skin: Skin | None, probe: Probe, rng: np.random.Generator) -> NDArray[n
 def _backscatter(skin: Skin, probe: Probe, rng: np.random.Generator) -> Floats:
     """Echoes from a scatterer of random strength in every cell of the grid."""
     z, x = probe.grid
-    level_db, attenuation = skin.tissue(z, x)
-    loss_db_per_mhz = np.cumsum(attenuation, axis=0, out=attenuation)
+    level_db, loss_db_per_mhz = skin.tissue(z, x)
+    for above, row in pairwise(loss_db_per_mhz):  # Down columns, cumsum takes four times as long.
+        np.add(above, row, out=row)
     loss_db_per_mhz *= 2 * probe.sample_mm / 10
     level_db -= loss_db_per_mhz * probe.frequency_mhz
     scatterers = np.exp(level_db / np.float32(DB_PER_NEPER), out=level_db)
