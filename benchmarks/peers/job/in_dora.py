@@ -9,6 +9,7 @@ import sys
 import time
 from itertools import count
 from pathlib import Path
+from threading import Thread
 
 import kernels
 import numpy as np
@@ -95,8 +96,18 @@ def recorder():
 
     numbers = count()
     with h5py.File("job.h5", "x") as file:
+        if OURS:
+            Thread(target=keep_syncing, args=[file.filename], daemon=True).start()
         for event in arrivals(Node()):
             file[f"{event['id']}/{next(numbers)}"] = event["value"].to_numpy()
+
+
+def keep_syncing(path):
+    """As dermaflow does. Or the recording would lie in memory until the measurement is over."""
+    descriptor = os.open(path, os.O_RDONLY)
+    while True:
+        time.sleep(1)
+        os.fsync(descriptor)
 
 
 def launch():
