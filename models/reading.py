@@ -15,6 +15,8 @@ LEAST_SIDE_PX = 48
 """A lesion that spans fewer pixels shows none of the structures that the model goes by."""
 MOST_CUT = 0.3
 """A lesion with more of its outline on the frame's edge is too far out of view to be cleared."""
+PRESENCE_ALONE = 3
+"""The log-odds that make a lesion of what has no outline. Mottled skin often gets less."""
 
 
 @dataclass(frozen=True)
@@ -81,8 +83,10 @@ def conclude(sightings: Sequence[Sighting], card: Card, tier: TierName) -> Readi
 
 
 def _is_lesion(sighting: Sighting) -> bool:
-    """Either network's word is enough, if the finder is sure of its own."""
-    return sighting.presence > 0 or bool(sighting.outline and sighting.outline.confidence > 0.9)
+    """One network's word is enough, if it is sure."""
+    if sighting.outline is None:
+        return sighting.presence > PRESENCE_ALONE
+    return sighting.presence > 0 or sighting.outline.confidence > 0.9
 
 
 def _score(sighting: Sighting, card: Card, tier: TierName) -> Scored:

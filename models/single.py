@@ -58,5 +58,5 @@ def sighting(
         x0, y0, x1, y1 = outline.box
         border = outline.points or ((x0, y0), (x1, y0), (x1, y1), (x0, y1))
         cut = replace(outline, points=border).share_on_edge(width, height)
-    presence = 1 if present else -1
+    presence = np.inf if present else -np.inf
     return Sighting(outline, logits, presence, _NOTHING, 0, _NOTHING, (0, 0, width, height), cut)

@@ -78,8 +78,9 @@ def test_a_frame_with_lesions_left_unscored_is_not_cleared():
     assert answer(*[sighting("NV")] * MOST_LESIONS) == ("uncertain", None)
 
 
-def test_no_lesion_needs_both_networks_to_see_none():
-    assert answer(sighting("NV", outline=None, presence=-3)) == ("no_lesion", None)
+@pytest.mark.parametrize("presence", [-3, 2])
+def test_no_lesion_is_when_neither_network_is_sure_of_one(presence):
+    assert answer(sighting("NV", outline=None, presence=presence)) == ("no_lesion", None)
 
 
 def test_a_model_that_lacks_a_cancer_never_clears():
