@@ -29,6 +29,7 @@ from dermaflow.protocols.session.layout import (
     parity_of,
     part_path,
 )
+from dermaflow.protocols.session.summary import Summary
 
 ROWS_PER_S, PART_S = 80, 240
 PIXELS = np.zeros((4, 4, 3), np.uint8)
@@ -63,6 +64,8 @@ def make(path: Path, minutes: int) -> None:
             for name, values in (heaps | {"arrays": PIXELS.ravel()}).items():
                 file[name].resize(values.shape)
                 file[name][:] = values
+        with part_path(path, number).open("ab") as file:
+            file.write(Summary.of(MANIFEST, number, index["stream"], index["time_ns"]).as_stored())
 
 
 def processor_s() -> float:
@@ -91,11 +94,17 @@ def measure(path: Path) -> dict[str, float]:
         line = [sys.executable, "-m", "dermaflow.cli", *map(str, arguments)]
         subprocess.run(line, check=True, capture_output=True)
 
+    def replay() -> None:
+        from_s = int(session.duration_s / 2)
+        span = "--from", from_s, "--to", from_s + 1
+        command("replay", path, *span, "--speed", "max", "--out", path.with_name("out"))
+
     with Session(path) as session:
         figures = {"seek": median_ms(lambda: seek(session), 200)}
     return figures | {
-        "open and seek": median_ms(open_and_seek, 5),
-        "session info": median_ms(lambda: command("session", "info", path), 3),
+        "open and seek": median_ms(open_and_seek, 41),
+        "session info": median_ms(lambda: command("session", "info", path), 5),
+        "replay of a second": median_ms(replay, 3),
     }
 
 

@@ -57,12 +57,15 @@ class Mcap:
     @staticmethod
     @contextmanager
     def open(path):
+        def frames(seq):
+            for *_, message in reader.iter_messages(start_time=seq * STEP_NS):
+                yield np.frombuffer(message.data, np.uint8)
+                read_ahead(file.fileno())  # Only in playback.
+                forget_behind(file)
+
         with path.open("rb") as file:
             reader = make_reader(file, validate_crcs=True)
-            yield lambda seq: (
-                np.frombuffer(message.data, np.uint8)
-                for *_, message in reader.iter_messages(start_time=seq * STEP_NS)
-            )
+            yield frames
 
 
 class Disk:
@@ -83,11 +86,18 @@ class Disk:
             file.seek(seq * PICTURE.nbytes)
             while file.readinto(picture):
                 yield picture
+                forget_behind(file)
 
         picture = np.empty_like(PICTURE)
         with path.open("rb", buffering=0) as file:
             read_ahead(file.fileno())
             yield frames
+
+
+def forget_behind(file):
+    """As ours does in playback, so that each reader takes its cache pages from those just freed."""
+    start = max(file.tell() - 2 * PICTURE.nbytes, 0)
+    os.posix_fadvise(file.fileno(), start, file.tell() - start, os.POSIX_FADV_DONTNEED)
 
 
 def forget(path):

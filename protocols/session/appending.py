@@ -4,6 +4,7 @@ import errno
 import io
 import os
 import sys
+from array import array
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -25,6 +26,7 @@ from dermaflow.protocols.session.layout import (
     parity_of,
     part_path,
 )
+from dermaflow.protocols.session.summary import Summary
 
 HEAPS = {"index": (ROW, LEAST_CHUNK), "json": (np.uint8, 64 << 10), "arrays": (np.uint8, 256 << 10)}
 """Each dataset's type and chunk."""
@@ -52,6 +54,8 @@ class NewPart:
         self.has_arrays = False
         self.is_open = True
         self._path = part_path(first, number)
+        self._manifest, self._number = manifest, number
+        self._streams, self._times = array("h"), array("q")
         self._sealed = sealed
         self._nascent = first.with_name(f".{first.name}.{os.getpid()}")
         with ExitStack() as stack:
@@ -91,6 +95,8 @@ class NewPart:
             rows = np.array([(stream, time_ns, *json_span, *arrays_span, digest, 0)], ROW)
             rows["parity"] = parity_of(rows)
             self._heaps["index"].append([rows])
+        self._streams.append(stream)
+        self._times.append(time_ns)
         self.size += len(text) + arrays_span[1]
         self.has_arrays |= arrays_span[1] > 0
 
@@ -102,7 +108,10 @@ class NewPart:
         with self._or_abandoned():
             self._backing.sync()  # Or the mark that it is closed could reach the disk first.
             size = self._file.id.get_filesize()
-            self._file.close()
+            with os.fdopen(os.dup(self._file.id.get_vfd_handle()), "wb") as raw:
+                self._file.close()
+                with suppress(OSError):  # Without a summary, it is only slower to open.
+                    size += os.pwrite(raw.fileno(), self._summary().as_stored(), size)
             self._backing.trim(size)
             self._backing.sync()
             if self._sealed:
@@ -122,6 +131,10 @@ class NewPart:
         self._backing.close()
         with suppress(OSError):
             self._nascent.unlink()
+
+    def _summary(self) -> Summary:
+        streams, times = np.asarray(self._streams), np.asarray(self._times)
+        return Summary.of(self._manifest, self._number, streams, times)
 
     @contextmanager
     def _or_abandoned(self) -> Iterator[None]:

@@ -17,6 +17,7 @@ from numpy.typing import DTypeLike, NDArray
 from pydantic import ValidationError
 
 from dermaflow.protocols.disk import read_ahead
+from dermaflow.protocols.session.chunks import ArrayHeap
 from dermaflow.protocols.session.layout import (
     FORMAT,
     FORMAT_VERSION,
@@ -70,12 +71,13 @@ class PartFile:
         self._path = path
         with _blaming(path), ExitStack() as stack:
             self._file = stack.enter_context(_open_for_swmr(path))
-            read_ahead(self._file.id.get_vfd_handle())
+            read_ahead(descriptor := self._file.id.get_vfd_handle())
             # The index first: whatever it points to was written before it.
-            self._index, self.json, self.arrays = (
+            self._index, self.json, arrays = (
                 h5py.Dataset(h5py.h5d.open(self._file.id, name), readonly=True)
                 for name in (b"index", b"json", b"arrays")
             )
+            self.arrays = ArrayHeap(arrays, descriptor)
             stack.pop_all()
 
     def close(self) -> None:

@@ -33,6 +33,7 @@ ROWS = {1: np.dtype(_FIELDS), 2: np.dtype([*_FIELDS, ("parity", "<u8")])}
 ROW = ROWS[FORMAT_VERSION]
 LEAST_CHUNK = 512
 
+LATEST_NS = 2**63 - 1
 MOST_PARTS = 99_999
 MOST_ROWS = 20_000_000
 """Two days of both devices and their findings."""

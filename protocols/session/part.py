@@ -1,8 +1,10 @@
 """One file of a session, and the rows in it."""
 
 from collections import OrderedDict
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +26,10 @@ from dermaflow.protocols.session.layout import (
     digest_of,
     parity_of,
 )
+from dermaflow.protocols.session.summary import Summary
 
+UNSOUND = -2
+"""In place of the stream of a row that cannot be trusted to say."""
 MOST_OPEN = 16
 MOST_TORN = 256
 """How far back from the end of an unclosed part rows are read when it is opened."""
@@ -34,11 +39,11 @@ class OpenFiles:
     """The parts that were read last. A session may have more than a process may open."""
 
     def __init__(self) -> None:
-        self._files: OrderedDict[Path, PartFile] | None = OrderedDict()
+        self._files: OrderedDict[Path, PartFile] = OrderedDict()
+        self._is_closed = False
 
     def __getitem__(self, path: Path) -> PartFile:
-        if self._files is None:
-            raise SessionError(f"{path} has been closed")
+        self.require_open(path)
         if path not in self._files:
             self._files[path] = PartFile(path)
             if len(self._files) > MOST_OPEN:
@@ -46,10 +51,14 @@ class OpenFiles:
         self._files.move_to_end(path)
         return self._files[path]
 
+    def require_open(self, path: Path) -> None:
+        if self._is_closed:
+            raise SessionError(f"{path} has been closed")
+
     def close(self) -> None:
-        for file in (self._files or {}).values():
-            file.close()
-        self._files = None
+        self._is_closed = True
+        while self._files:
+            self._files.popitem()[1].close()
 
 
 class Part:
@@ -61,10 +70,39 @@ class Part:
         self.rows = files[path].rows(most_rows)
         self.sound = self._sound_rows()
         """Which rows can be taken at their word on stream and time. Their data may yet be bad."""
-        self.ending = self._ending()
+        self._last_event = last = self._read_last_event()
+        self.ending = last.kind if last and last.kind in ("end", "continued") else None
         """The kind of event that closed it: `end` or `continued`."""
         if not self.ending:
             self._distrust_torn_rows()
+        self.streams = np.where(self.sound, self.rows["stream"].astype(np.int16), UNSOUND)
+        """Each row's."""
+        self.summary = Summary.of(self.manifest, self.number, self.streams, self.rows["time_ns"])
+
+    def between(self, first_ns: int, last_ns: int, wanted: NDArray[np.bool_]) -> NDArray[np.intp]:
+        """The numbers of the rows from then until then, by time, whose streams are `wanted`."""
+        order, times = self._by_time
+        rows = order[np.searchsorted(times, first_ns) : np.searchsorted(times, last_ns, "right")]
+        chosen: NDArray[np.intp] = rows[wanted[self.streams[rows]]]
+        return chosen
+
+    def entries_of(self, stream: int) -> Iterator["Entry"]:
+        return (Entry(self, int(number)) for number in np.flatnonzero(self.streams == stream))
+
+    def events(self) -> Iterator[Event]:
+        """Those that are whole. Most parts have only the last, and need not be opened again."""
+        for entry in self.entries_of(EVENTS):
+            if self._last_event and entry.number == len(self.rows) - 1:
+                yield self._last_event
+                return
+            with suppress(SessionError):
+                yield entry.event()
+
+    @cached_property
+    def _by_time(self) -> tuple[NDArray[np.intp], NDArray[np.int64]]:
+        messages, times = np.flatnonzero(self.streams > EVENTS), self.rows["time_ns"]
+        order = messages[np.argsort(times[messages], kind="stable")]
+        return order, times[order]
 
     def _sound_rows(self) -> NDArray[np.bool_]:
         rows, size = self.rows, self.path.stat().st_size
@@ -79,11 +117,10 @@ class Part:
             raise DamageError(f"{self.path} is damaged: its rows hold more than the file does")
         return sound
 
-    def _ending(self) -> str | None:
+    def _read_last_event(self) -> Event | None:
         if len(self.rows) and self.rows[-1]["stream"] == EVENTS:
             with suppress(SessionError):
-                kind = Entry(self, len(self.rows) - 1).event().kind
-                return kind if kind in ("end", "continued") else None
+                return Entry(self, len(self.rows) - 1).event()
         return None
 
     def _distrust_torn_rows(self) -> None:
@@ -129,7 +166,7 @@ class Entry:
         file = self.part.files[self.part.path]
         try:
             text: bytes = file.json[json_at : json_at + json_size].tobytes()
-            data: NDArray[np.uint8] = file.arrays[at : at + size] if size else np.empty(0, np.uint8)
+            data = file.arrays.read(at, size)
         except HDF5_ERRORS as error:
             raise self._damaged() from error
         if digest_of(text, [data]) != digest:

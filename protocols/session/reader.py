@@ -1,8 +1,9 @@
 """Reads a session: closed, killed, or still being written."""
 
 from collections.abc import Collection, Iterator
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import Self
 
@@ -12,14 +13,11 @@ from pydantic import JsonValue
 
 from dermaflow.protocols.messages import Event, Message
 from dermaflow.protocols.session.guarded import is_session
-from dermaflow.protocols.session.layout import EVENTS, MOST_ROWS, SessionError, find_parts
-from dermaflow.protocols.session.part import Entry, OpenFiles, Part
+from dermaflow.protocols.session.layout import EVENTS, LATEST_NS, SessionError
+from dermaflow.protocols.session.part import Entry, Part
+from dermaflow.protocols.session.series import Series
 
 __all__ = ["Entry", "Session", "is_session"]
-
-UNSOUND = -2
-"""In place of the stream of a row that cannot be trusted to say."""
-LATEST_NS = 2**63 - 1
 
 
 class Session:
@@ -27,46 +25,50 @@ class Session:
 
     with Session("exam.h5") as session:
         for stream, message in session.messages(["probe.scans"]): ...
+
+    A selection opens only the parts that it needs. Whatever speaks of the whole, such as `count`,
+    `missing_parts` or `require_whole`, vets every part first.
     """
 
     def __init__(self, path: Path | str) -> None:
         self.path = path = Path(path)
         if not path.is_file():
             raise SessionError(f"there is no file {path}")
-        self.parts: list[Part] = []
-        self.ruined: dict[int, SessionError] = {}
-        """Why each part that is there cannot be opened, by its number."""
-        self._files = OpenFiles()
-        with ExitStack() as stack:
-            stack.callback(self._files.close)
-            self._open_parts()
-            stack.pop_all()
-        self.manifest = self.parts[0].manifest
+        self._series = Series(path)
+        self.manifest = self._series.manifest
         self.streams = list(self.manifest.streams)
-        self._first_rows = np.cumsum([0, *(len(part.rows) for part in self.parts)])
-        self._times = np.concatenate([part.rows["time_ns"] for part in self.parts])
-        self._streams = np.concatenate(
-            [np.where(p.sound, p.rows["stream"].astype(np.int16), UNSOUND) for p in self.parts]
-        )
-        times = self._times[self._streams >= 0]
-        self.start_ns = int(times.min()) if len(times) else 0
-        self.duration_s = (int(times.max()) - self.start_ns) / 1e9 if len(times) else 0.0
+        self._numbers = list(self._series.summaries)
+        self._summaries = summaries = list(self._series.summaries.values())
+        self._first_rows = np.cumsum([0, *(each.rows for each in summaries)])
+        self._first_ns = np.array([each.first_ns for each in summaries])
+        self._last_ns = np.array([each.last_ns for each in summaries])
+        first_ns, last_ns = int(self._first_ns.min()), int(self._last_ns.max())
+        self.start_ns = min(first_ns, last_ns)
+        self.duration_s = (last_ns - self.start_ns) / 1e9
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._files.close()
+        self._series.close()
+
+    @cached_property
+    def parts(self) -> list[Part]:
+        """All that can be opened."""
+        return [part for part in map(self._series.get, self._numbers) if part]
+
+    @property
+    def ruined(self) -> dict[int, SessionError]:
+        """Why each part that is there cannot be opened, by its number."""
+        for number in self._numbers:
+            self._series.get(number)
+        return self._series.ruined
 
     def select(
         self, streams: Collection[str] | None = None, from_s: float = 0, to_s: float | None = None
     ) -> NDArray[np.intp]:
         """Positions for `entry`, in order of capture. Seconds count from the first message."""
-        from_ns, to_ns = (
-            self.start_ns + round(min(seconds * 1e9, LATEST_NS))
-            for seconds in (max(from_s, 0), np.inf if to_s is None else to_s)
-        )
-        return self._between(from_ns, to_ns - 1, self.streams if streams is None else streams)
+        return self._between(*self._span(from_s, to_s), streams)
 
     def at(self, time_ns: int, streams: Collection[str]) -> list[int]:
         """The positions of the messages that were captured at exactly this time."""
@@ -77,8 +79,10 @@ class Session:
         return [name for name in kinds if issubclass(Message.kinds.get(kinds[name], Message), kind)]
 
     def entry(self, position: int | np.integer) -> Entry:
-        part = int(np.searchsorted(self._first_rows, position, side="right")) - 1
-        return Entry(self.parts[part], int(position - self._first_rows[part]))
+        at = int(np.searchsorted(self._first_rows, position, side="right")) - 1
+        if not (part := self._series.get(self._numbers[at])):
+            raise self._series.ruined[self._numbers[at]]
+        return Entry(part, int(position - self._first_rows[at]))
 
     def entries(self) -> Iterator[Entry]:
         """Every row, events too, in the order written."""
@@ -87,11 +91,16 @@ class Session:
     def messages(
         self, streams: Collection[str] | None = None, from_s: float = 0, to_s: float | None = None
     ) -> Iterator[tuple[str, Message]]:
-        for entry in map(self.entry, self.select(streams, from_s, to_s)):
-            yield self.streams[entry.stream], entry.message()
+        first_ns, last_ns = self._span(from_s, to_s)
+        # A stretch at a time, so that no part is opened before it is due.
+        starts = {start for start in self._first_ns.tolist() if first_ns < start <= last_ns}
+        for start, end in pairwise([first_ns, *sorted(starts), last_ns + 1]):
+            for entry in map(self.entry, self._between(start, end - 1, streams)):
+                yield self.streams[entry.stream], entry.message()
 
     def count(self, stream: str) -> int:
-        return int(np.count_nonzero(self._streams == self.streams.index(stream)))
+        number = self.streams.index(stream)
+        return sum(int(np.count_nonzero(part.streams == number)) for part in self.parts)
 
     def dropped(self, stream: str) -> int:
         """Messages that were sent to the recorder and are not in the session."""
@@ -100,7 +109,8 @@ class Session:
         return sum(count for count in counts if isinstance(count, int))
 
     def is_simulated(self, stream: str) -> bool:
-        for entry in map(self.entry, np.flatnonzero(self._streams == self.streams.index(stream))):
+        number = self.streams.index(stream)
+        for entry in (entry for part in self.parts for entry in part.entries_of(number)):
             with suppress(SessionError):
                 return entry.origin().simulated
         return False
@@ -117,11 +127,7 @@ class Session:
     @cached_property
     def events(self) -> list[Event]:
         """The events that are whole. `Entry.checked` tells of any that is not."""
-        events = []
-        for entry in map(self.entry, np.flatnonzero(self._streams == EVENTS)):
-            with suppress(SessionError):
-                events.append(entry.event())
-        return events
+        return [event for part in self.parts for event in part.events()]
 
     @cached_property
     def facts(self) -> dict[str, dict[str, JsonValue]]:
@@ -142,13 +148,13 @@ class Session:
     def missing_parts(self) -> list[int]:
         """The parts that are not there, or cannot be opened."""
         last = max(part.number + (part.ending == "continued") for part in self.parts)
-        there = {part.number for part in self.parts} | self._empty
+        there = {part.number for part in self.parts} | self._series.empty
         return sorted(set(range(1, last + 1)) - there | set(self.ruined))
 
     @property
     def unsound_rows(self) -> int:
         """Rows that no selection has, since their stream and time are in doubt."""
-        return int(np.count_nonzero(self._streams == UNSOUND))
+        return sum(int(np.count_nonzero(~part.sound)) for part in self.parts)
 
     def require_whole(self) -> None:
         """For work that a lost correction or label would make wrong. A torn end is no such loss."""
@@ -162,50 +168,28 @@ class Session:
             if part.ending and not part.sound.all():
                 raise SessionError(f"{part.path} has a damaged index: {remedy}")
 
-    def _open_parts(self) -> None:
-        self._empty = set()
-        rows = 0
-        for number, path in find_parts(self.path).items():
-            try:
-                if number > 1 and not path.stat().st_size:  # It was killed as it took its name.
-                    self._empty.add(number)
-                    continue
-                part = Part(path, self._files, MOST_ROWS - rows)
-            except (SessionError, OSError) as error:
-                self.ruined[number] = (
-                    error if isinstance(error, SessionError) else SessionError(str(error))
-                )
-                continue
-            first = self.parts[0] if self.parts else part
-            if _identity(part) != _identity(first):
-                raise SessionError(f"{path} is not from the same session as {self.path}")
-            if number not in (1, part.number):
-                raise SessionError(
-                    f"{path} is part {part.number} of its session, under a wrong name"
-                )
-            self.parts.append(part)
-            rows += len(part.rows)
-        if not self.parts:
-            raise self.ruined[1]
+    def _span(self, from_s: float, to_s: float | None) -> tuple[int, int]:
+        from_ns, to_ns = (
+            self.start_ns + round(min(seconds * 1e9, LATEST_NS))
+            for seconds in (max(from_s, 0), np.inf if to_s is None else to_s)
+        )
+        return from_ns, to_ns - 1
 
-    def _between(self, first_ns: int, last_ns: int, streams: Collection[str]) -> NDArray[np.intp]:
-        for name in set(streams) - set(self.streams):
+    def _between(
+        self, first_ns: int, last_ns: int, streams: Collection[str] | None
+    ) -> NDArray[np.intp]:
+        for name in set(streams or ()) - set(self.streams):
             raise SessionError(f"no stream {name!r}: the session has {', '.join(self.streams)}")
-        if first_ns > LATEST_NS or last_ns < 0:
-            return np.empty(0, np.intp)
-        order, times = self._by_time
-        start = np.searchsorted(times, max(first_ns, 0))
-        positions = order[start : np.searchsorted(times, min(last_ns, LATEST_NS), side="right")]
-        # Events and unsound rows have negative numbers, and so look up the last two.
-        is_wanted = np.array([*(name in streams for name in self.streams), False, False])
-        chosen: NDArray[np.intp] = positions[is_wanted[self._streams[positions]]]
-        return chosen
-
-    @cached_property
-    def _by_time(self) -> tuple[NDArray[np.intp], NDArray[np.int64]]:
-        order = np.argsort(self._times, kind="stable")
-        return order, self._times[order]
-
-
-def _identity(part: Part) -> object:
-    return part.manifest.id, list(part.manifest.streams.items())
+        positions, times = [np.empty(0, np.intp)], [np.empty(0, np.int64)]
+        first_ns, last_ns = max(first_ns, 0), min(last_ns, LATEST_NS)
+        if first_ns > last_ns:
+            return positions[0]
+        wanted = np.array([streams is None or name in streams for name in self.streams], bool)
+        numbers = set(np.flatnonzero(wanted).tolist())
+        for at in np.flatnonzero((self._first_ns <= last_ns) & (self._last_ns >= first_ns)):
+            is_needed = not numbers.isdisjoint(self._summaries[at].streams)
+            if is_needed and (part := self._series.get(self._numbers[at])):
+                rows = part.between(first_ns, last_ns, wanted)
+                positions.append(rows + self._first_rows[at])
+                times.append(part.rows["time_ns"][rows])
+        return np.concatenate(positions)[np.argsort(np.concatenate(times), kind="stable")]

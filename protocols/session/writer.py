@@ -15,6 +15,7 @@ from dermaflow.protocols.messages import Event, Message
 from dermaflow.protocols.session.appending import NewPart
 from dermaflow.protocols.session.layout import (
     EVENTS,
+    LATEST_NS,
     MOST_ARRAY_BYTES,
     MOST_JSON_BYTES,
     MOST_ROWS,
@@ -91,7 +92,7 @@ class SessionWriter:
     ) -> None:
         """Adds one row as it is, without reading it as a message."""
         size = sum(array.nbytes for array in arrays)
-        if len(text) > MOST_JSON_BYTES or size > MOST_ARRAY_BYTES or not 0 <= time_ns < 2**63:
+        if len(text) > MOST_JSON_BYTES or size > MOST_ARRAY_BYTES or not 0 <= time_ns <= LATEST_NS:
             raise ValueError("a session cannot hold a message of this size or time")
         # The last rows are for counting what no longer fits, and for closing.
         if self._rows >= MOST_ROWS * (0.99 if stream == EVENTS else 0.95):

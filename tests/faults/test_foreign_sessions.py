@@ -33,6 +33,7 @@ from dermaflow.protocols.messages import Event
 from dermaflow.protocols.session import Session, SessionError, SessionWriter
 from dermaflow.protocols.session.layout import MOST_ROWS, ROW, Manifest, digest_of, find_parts
 from dermaflow.protocols.session.recovery import recover_session
+from dermaflow.protocols.session.summary import Summary
 from dermaflow.runtime import Harness
 
 
@@ -103,6 +104,22 @@ def test_hdf5s_ways_into_other_files_are_refused(exam, trap, tmp_path, reach):
         pass
     [failure] = Harness(Archive, paths=[exam]).acquire()["frames"]
     assert (type(failure), "is damaged" in failure.reason) == (Failure, True)
+
+
+@pytest.mark.parametrize("reach", REACHES)
+def test_a_summary_spares_a_part_no_vetting(exam, trap, tmp_path, reach):
+    with Session(exam) as session, SessionWriter(exam, session.manifest, resume=True) as writer:
+        writer.write(*next(session.messages()))
+        count = len(session.select())
+    summary = Summary.read(part := exam.with_name("exam.part2.h5"))
+    with h5py.File(part, "r+") as file:
+        del file["arrays"]
+        REACHES[reach](file, str(tmp_path / "private/other.h5"))
+    part.write_bytes(part.read_bytes() + summary.as_stored())
+    trap("other.h5")
+    with Session(exam) as session:
+        assert len(list(session.messages())) == count
+        assert "is damaged" in str(session.ruined[2])
 
 
 def test_every_command_refuses_in_one_line(exam, trap, tmp_path, dermaflow, full):

@@ -18,6 +18,7 @@ from dermaflow.protocols import Frame, Origin
 from dermaflow.protocols.exams import EnterHistology
 from dermaflow.protocols.session import Session
 from dermaflow.protocols.session.layout import FORMAT_VERSION
+from dermaflow.protocols.session.summary import Summary
 from dermaflow.runtime import Harness
 
 ARCHIVES = [Path(__file__).with_name(f"exam-v{n + 1}.tar.xz") for n in range(FORMAT_VERSION)]
@@ -55,6 +56,8 @@ def test_a_stored_exam_opens_replays_and_reports(archive, tmp_path, dermaflow):
         assert read_records(session) == [summary]
         assert read_evidence(session, site.captures[0]).taken.pixels.shape == (180, 240, 3)
         assert f"exam-v{session.parts[0].version}.tar.xz" == archive.name
+        for part in session.parts:
+            assert Summary.read(part.path) == (part.summary if part.version > 1 else None)
         assert len(list(read_session(path))) == sum(map(session.count, session.streams))
     assert dermaflow("session", "verify", path.parent).returncode == 0
     assert dermaflow("replay", path, "--speed", "max", "--out", "again").returncode == 0

@@ -1,4 +1,6 @@
 import json
+import os
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -7,14 +9,16 @@ import pytest
 
 from dermaflow.protocols import Origin, Scan
 from dermaflow.protocols.session import Session, SessionError, SessionWriter
-from dermaflow.protocols.session.layout import MOST_ROWS, Manifest
+from dermaflow.protocols.session.layout import MOST_ROWS, Manifest, find_parts
 from dermaflow.protocols.session.part import MOST_OPEN
+from dermaflow.protocols.session.recovery import find_faults
+from dermaflow.protocols.session.summary import Summary
 
 MANIFEST = Manifest(id="a", program_version="0", streams={"probe.scans": "Scan"}, graph={})
 
 
-def scan(seq):
-    samples = np.random.default_rng(seq).integers(-999, 999, (300 + seq % 7, 201), np.int16)
+def scan(seq, lines=201):
+    samples = np.random.default_rng(seq).integers(-999, 999, (300 + seq % 7, lines), np.int16)
     return Scan(origin=Origin(source="probe", seq=seq, time_ns=seq * 10**8), samples=samples)
 
 
@@ -53,6 +57,90 @@ def test_more_parts_than_a_process_may_open_read_as_one(tmp_path):
     with Session(path) as session:
         assert numbers(session) == list(range(40))
         assert psutil.Process().num_fds() - before <= MOST_OPEN < len(session.parts)
+
+
+def test_a_seek_opens_only_the_first_part_and_the_one_that_it_needs(tmp_path):
+    with Session(record(tmp_path / "s.h5", 20, part_bytes=500_000)) as session:
+        assert session.duration_s == 1.9
+        assert next(session.messages(from_s=0.9))[1].origin.seq == 9
+        opened = {Path(each.path).name for each in psutil.Process().open_files()}
+        assert opened & {each.name for each in tmp_path.iterdir()} == {"s.h5", "s.part3.h5"}
+    with pytest.raises(SessionError, match="has been closed"):
+        session.require_whole()
+
+
+@pytest.mark.parametrize("summarised", [True, False])
+def test_parts_that_overlap_in_time_read_in_order_of_capture(tmp_path, summarised):
+    with SessionWriter(path := tmp_path / "s.h5", MANIFEST, part_bytes=500_000) as writer:
+        for seq in np.random.default_rng(0).permutation(20).tolist():
+            writer.write("probe.scans", scan(seq))
+    for part in [] if summarised else find_parts(path).values():
+        os.truncate(part, part.stat().st_size - 1)
+    with Session(path) as session:
+        assert numbers(session, from_s=0.7, to_s=1.5) == list(range(7, 15))
+        assert [session.entry(at).origin().seq for at in session.select()] == list(range(20))
+        assert list(find_faults(session)) == []
+
+
+@pytest.mark.parametrize(
+    ("owner", "cause"), [("a", "under a wrong name"), ("b", "not from the same session")]
+)
+def test_a_stray_part_is_refused_on_opening(tmp_path, owner, cause):
+    path = record(tmp_path / "s.h5", 8, part_bytes=500_000)
+    with SessionWriter(tmp_path / "o.h5", MANIFEST.model_copy(update={"id": owner})):
+        pass
+    (tmp_path / "o.h5").rename(tmp_path / "s.part2.h5")
+    with pytest.raises(SessionError, match=cause):
+        Session(path)
+
+
+@pytest.mark.parametrize("hit", ["heading", "index"])
+def test_damage_behind_a_whole_summary_is_told(tmp_path, inline, hit):
+    path, part = record(tmp_path / "s.h5", 12, part_bytes=500_000), tmp_path / "s.part2.h5"
+    with h5py.File(part) as file:
+        at = file["index"].id.get_chunk_info(0).byte_offset + 9
+    content = bytearray(part.read_bytes())
+    content[at if hit == "index" else content.index(b"OHDR") + 30] ^= 1
+    part.write_bytes(content)
+    assert Summary.read(part)
+    with Session(path) as session:
+        assert numbers(session) == [0, 1, 2, 3, *[5, 6, 7] * (hit == "index"), 8, 9, 10, 11]
+    with Session(path) as session, pytest.raises(SessionError, match="session recover"):
+        session.require_whole()
+    assert ("DAMAGED" if hit == "index" else "MISSING") in inline("session", "info", path).stdout
+    assert inline("session", "verify", path).returncode == 1
+
+
+@pytest.mark.parametrize(
+    "lie", [{"rows": 2}, {"rows": 99}, {"streams": frozenset()}, {"first_ns": 0}, {"last_ns": 0}]
+)
+def test_a_forged_summary_is_found_out(tmp_path, lie):
+    path, part = record(tmp_path / "s.h5", 12, part_bytes=500_000), tmp_path / "s.part2.h5"
+    part.write_bytes(part.read_bytes() + Summary.read(part).model_copy(update=lie).as_stored())
+    with Session(path) as session:
+        assert numbers(session) == [0, 1, 2, 3, 8, 9, 10, 11]
+        assert session.missing_parts == [2]
+        [fault] = find_faults(session)
+    assert fault == f"{part} is damaged: its summary does not match its rows"
+
+
+@pytest.mark.parametrize("harm", ["none", "a bit", "a false length"])
+def test_large_frames_play_whole_and_checked(tmp_path, harm):
+    sent = [scan(seq, lines=2001) for seq in range(10)]
+    with SessionWriter(path := tmp_path / "s.h5", MANIFEST) as writer:
+        for each in sent:
+            writer.write("probe.scans", each)
+    if harm == "a bit":
+        content = bytearray(path.read_bytes())
+        content[content.index(sent[7].samples.tobytes()[:64])] ^= 1
+        path.write_bytes(content)
+    elif harm == "a false length":
+        with h5py.File(path, "r+") as file:
+            file["arrays"].resize((2**40,))
+    with Session(path) as session:
+        assert list(find_faults(session)) == [f"{path}: row 7 is damaged"] * (harm == "a bit")
+        for seq in {*range(10)} - {7}:
+            assert np.array_equal(session.entry(seq).message().samples, sent[seq].samples)
 
 
 def test_a_ruined_first_part_costs_only_itself(tmp_path):
