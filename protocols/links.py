@@ -151,7 +151,7 @@ class Outlet:
         in_flood = self._offered_at - before < FLOOD_GAP_S and parcel.copied < WINDOW_BYTES
         self._streak = self._streak + 1 if in_flood else 0
         if goes_first:
-            self._next_batch()
+            self._next_batch()  # Which puts it in flight.
         self._flush()
 
     def hear(self, reader: bytes, reply: bytes) -> None:
@@ -256,12 +256,16 @@ class Inlet:
         self.socket.probe_router = 1
 
     def receive(self) -> None:
-        while _is_readable(self.socket):
+        has_more = True  # It usually has, and to ask first would delay the message.
+        while has_more:
             try:
-                for frames in islice(unbundle(self.socket.recv()), BATCH):
+                for frames in islice(unbundle(self.socket.recv(NO_WAIT)), BATCH):
                     self.arrived.append((Header.read(frames.pop(0)), frames))
+            except zmq.Again:
+                return
             except (ValueError, IndexError):
-                continue  # With no header a message has no number. If it had one, the gap shows.
+                pass  # With no header a message has no number. If it had one, the gap shows.
+            has_more = _is_readable(self.socket)
 
     def settle(self, header: Header) -> None:
         """After taking an arrival: answers, unless it has only just done so and more is at hand."""
