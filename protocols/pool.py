@@ -122,7 +122,7 @@ class Pool:
         array = self._lease(slot, offset, shape, dtype)
         if len(self._held) > MOST_HELD and self._foreign_holds() > MOST_HELD:
             array = array.copy()
-        array.setflags(False)
+        array.setflags(write=False)
         return array
 
     def is_alive(self, node: int, life: int) -> bool:
