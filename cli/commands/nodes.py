@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument
 
 if TYPE_CHECKING:
+    from pydantic.fields import FieldInfo
     from rich.table import Table
 
     from dermaflow.runtime import Node
@@ -33,7 +34,7 @@ def nodes(
         return
     table = _table("type", "what it does", "settings")
     for name, node in known_types().items():
-        settings = [key for key in node.Config.model_fields if key not in Settings.model_fields]
+        settings = [key for key in _fields(node) if key not in Settings.model_fields]
         table.add_row(name, (inspect.getdoc(node) or "").partition("\n")[0], ", ".join(settings))
     console.print(table, "`dermaflow nodes TYPE` explains a type's ports and settings.")
 
@@ -57,13 +58,18 @@ def _settings(node: "type[Node]") -> "Table":
     from dermaflow.runtime import Settings
 
     table = _table("setting", "default", "meaning")
-    fields, meanings = node.Config.model_fields, node.Config.field_help()
+    fields, meanings = _fields(node), node.Config.field_help()
     for name in sorted(fields, key=Settings.model_fields.__contains__):
         field = fields[name]
         default = field.get_default(call_default_factory=True)
         shown = "(required)" if field.is_required() else to_json(default).decode().strip('"')
         table.add_row(name, shown, " ".join(meanings[name].split()))
     return table
+
+
+def _fields(node: "type[Node]") -> "dict[str, FieldInfo]":
+    """Those that a graph may set: the rest are a command's own way to talk to a node."""
+    return {name: field for name, field in node.Config.model_fields.items() if not field.exclude}
 
 
 def _table(*headings: str) -> "Table":
