@@ -5,7 +5,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Annotated
 
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+from pydantic import ConfigDict, Field, StringConstraints
+
+from dermaflow.protocols.explained import Explained
 
 if TYPE_CHECKING:
     from pynetdicom.association import Association
@@ -15,14 +17,8 @@ AeTitle = Annotated[
 ]
 
 
-class Peer(BaseModel):
-    model_config = ConfigDict(
-        frozen=True,
-        extra="forbid",
-        coerce_numbers_to_str=True,
-        use_attribute_docstrings=True,
-        defer_build=True,
-    )
+class Peer(Explained):
+    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
 
     host: str = Field(min_length=1)
     """The server's name or address."""
