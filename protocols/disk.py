@@ -121,5 +121,8 @@ class Backing:
                 self._due.clear()
                 if not self._closing:
                     os.fsync(self._descriptor)
+                    # Pages that are used again cost less than new ones, and evict nothing.
+                    if sys.platform == "linux":
+                        os.posix_fadvise(self._descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
         except OSError as error:
             self._failure = error

@@ -22,11 +22,13 @@ THREAD_VARIABLES = (
     "OPENBLAS_NUM_THREADS",
     "OPENCV_FOR_THREADS_NUM",
 )
+KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": "33554432", "MALLOC_TRIM_THRESHOLD_": "67108864"}
+"""Or glibc gives back each frame's working arrays, and the next frame faults them in again."""
 
 
 @cache
 def start_server() -> None:
-    os.environ.update(dict.fromkeys(THREAD_VARIABLES, "1"))
+    os.environ.update(KEEP_FREED_MEMORY | dict.fromkeys(THREAD_VARIABLES, "1"))
     multiprocessing.set_forkserver_preload(["dermaflow.runtime.preload"])
     # A terminal signals the whole group. Nodes inherit deafness, and are drained in order instead.
     handlers = {number: signal.signal(number, signal.SIG_IGN) for number in STOP_SIGNALS}
