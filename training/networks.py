@@ -18,7 +18,8 @@ def normalise(pictures: Tensor) -> Tensor:
     repeats = pictures.shape[3] // 3
     mean = torch.tensor([123.7, 116.3, 103.5] * repeats, device=pictures.device)
     deviation = torch.tensor([58.4, 57.1, 57.4] * repeats, device=pictures.device)
-    return ((pictures.float() - mean) / deviation).permute(0, 3, 1, 2)
+    # ONNX Runtime is far quicker at this over planes than over pixels of three values.
+    return (pictures.float().permute(0, 3, 1, 2) - mean[:, None, None]) / deviation[:, None, None]
 
 
 class Finder(nn.Module):

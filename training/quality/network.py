@@ -21,12 +21,12 @@ class Features(nn.Module):
             backbone.get_submodule("conv_stem"), backbone.get_submodule("bn1")
         )
         self.stages = nn.ModuleList(backbone.get_submodule("blocks").children())
-        self.mean = nn.Buffer(255 * torch.tensor(timm.data.IMAGENET_DEFAULT_MEAN))
-        self.std = nn.Buffer(255 * torch.tensor(timm.data.IMAGENET_DEFAULT_STD))
+        self.mean = nn.Buffer(255 * torch.tensor(timm.data.IMAGENET_DEFAULT_MEAN)[:, None, None])
+        self.std = nn.Buffer(255 * torch.tensor(timm.data.IMAGENET_DEFAULT_STD)[:, None, None])
         self.eval().requires_grad_(False)
 
     def forward(self, thumbnail: Tensor) -> Tensor:
-        maps = self.stem(((thumbnail.float() - self.mean) / self.std).permute(0, 3, 1, 2))
+        maps = self.stem((thumbnail.float().permute(0, 3, 1, 2) - self.mean) / self.std)
         pooled = []
         for stage in self.stages:
             mean = maps.mean((2, 3), keepdim=True)
