@@ -8,17 +8,17 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-SHARED_BYTES = 2 << 20
+LEAST_SPLIT_BYTES = 2 << 20
 """A smaller copy is over before a thread has woken."""
 OWN_SHARE = 0.55
 """Over half, since the helper starts late."""
 
-Part = tuple[NDArray[Any], NDArray[Any], SimpleQueue[None]]
+Piece = tuple[NDArray[Any], NDArray[Any], SimpleQueue[None]]
 
 
 def copy_into(target: NDArray[Any], source: NDArray[Any]) -> None:
     """The two have the same shape and dtype."""
-    if source.nbytes < SHARED_BYTES:
+    if source.nbytes < LEAST_SPLIT_BYTES:
         target[...] = source
         return
     cut, offered = round(len(source) * OWN_SHARE), _helper()
@@ -31,12 +31,12 @@ def copy_into(target: NDArray[Any], source: NDArray[Any]) -> None:
 
 
 @cache
-def _helper() -> SimpleQueue[Part]:
+def _helper() -> SimpleQueue[Piece]:
     def work() -> None:
         while True:
             _copy(*offered.get())
 
-    offered: SimpleQueue[Part] = SimpleQueue()
+    offered: SimpleQueue[Piece] = SimpleQueue()
     threading.Thread(target=work, name="copier", daemon=True).start()
     return offered
 

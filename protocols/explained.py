@@ -2,7 +2,6 @@
 
 import ast
 import inspect
-import textwrap
 from contextlib import suppress
 from functools import cache
 from itertools import pairwise
@@ -28,8 +27,8 @@ class Explained(BaseModel, defer_build=True):
         described = handler(schema)
         properties = handler.resolve_ref_schema(described)["properties"]
         for name, text in cls.field_help().items():
-            if text and name in properties:
-                properties[name]["description"] = text
+            if text and (key := cls.model_fields[name].alias or name) in properties:
+                properties[key]["description"] = text
         return described
 
 
@@ -38,7 +37,9 @@ def _docs(model: type) -> dict[str, str]:
     found = {}
     if issubclass(model, BaseModel) and model is not BaseModel:
         with suppress(OSError, TypeError, SyntaxError):  # A class need not have source.
-            [definition] = ast.parse(textwrap.dedent(inspect.getsource(model))).body
+            source = inspect.getsource(model)
+            tree = ast.parse(f"if True:\n{source}" if source[0].isspace() else source)
+            definition = next(node for node in ast.walk(tree) if isinstance(node, ast.ClassDef))
             for pair in pairwise(ast.iter_child_nodes(definition)):
                 match pair:
                     case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):

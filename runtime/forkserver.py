@@ -28,7 +28,7 @@ KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": "33554432", "MALLOC_TRIM_THRESHOL
 
 @cache
 def start_server() -> None:
-    os.environ.update(KEEP_FREED_MEMORY | dict.fromkeys(THREAD_VARIABLES, "1"))
+    os.environ.update(KEEP_FREED_MEMORY | os.environ | dict.fromkeys(THREAD_VARIABLES, "1"))
     multiprocessing.set_forkserver_preload(["dermaflow.runtime.preload"])
     # A terminal signals the whole group. Nodes inherit deafness, and are drained in order instead.
     handlers = {number: signal.signal(number, signal.SIG_IGN) for number in STOP_SIGNALS}

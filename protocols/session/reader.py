@@ -27,14 +27,15 @@ class Session:
         for stream, message in session.messages(["probe.scans"]): ...
 
     A selection opens only the parts that it needs. Whatever speaks of the whole, such as `count`,
-    `missing_parts` or `require_whole`, vets every part first.
+    `missing_parts` or `require_whole`, vets every part first, and so needs the session open.
+    Times are as the parts' summaries state, unless `lazy` is false: then none is believed.
     """
 
-    def __init__(self, path: Path | str) -> None:
+    def __init__(self, path: Path | str, *, lazy: bool = True) -> None:
         self.path = path = Path(path)
         if not path.is_file():
             raise SessionError(f"there is no file {path}")
-        self._series = Series(path)
+        self._series = Series(path, lazy)
         self.manifest = self._series.manifest
         self.streams = list(self.manifest.streams)
         self._numbers = list(self._series.summaries)

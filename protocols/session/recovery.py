@@ -29,7 +29,10 @@ def recover_session(path: Path, out: Path) -> tuple[int, int]:
         raise ValueError(f"{out} would be taken for a part of {path}: choose another name")
     copied = 0
     damaged: Counter[str | None] = Counter()
-    with Session(path) as session, SessionWriter(out, session.manifest, sealed=True) as writer:
+    with (
+        Session(path, lazy=False) as session,
+        SessionWriter(out, session.manifest, sealed=True) as writer,
+    ):
         for entry in session.entries():
             try:
                 stored, data = entry.checked()

@@ -9,8 +9,8 @@ from dermaflow.protocols.session.summary import Summary
 
 
 class Series:
-    def __init__(self, first: Path) -> None:
-        self.paths = find_parts(first)
+    def __init__(self, first: Path, lazy: bool) -> None:
+        self.paths = find_parts(first.absolute())
         self.summaries: dict[int, Summary] = {}
         """By each part's number: the one it carries or, without that, one made from its rows."""
         self.ruined: dict[int, SessionError] = {}
@@ -21,7 +21,7 @@ class Series:
         self._files = OpenFiles()
         with ExitStack() as stack:
             stack.callback(self.close)
-            self._survey(first)
+            self._survey(first, lazy)
             stack.pop_all()
         self.manifest = next(iter(self._parts.values())).manifest
 
@@ -31,7 +31,7 @@ class Series:
     def get(self, number: int) -> Part | None:
         """None if it is in `ruined`."""
         if number not in self._parts and number not in self.ruined:
-            self._files.require_open(self.paths[number])  # Or it would pass for damage.
+            self._require_readable(self.paths[number])
             stated = self.summaries[number]
             if part := self._vet(number, MOST_ROWS):
                 found = part.summary
@@ -42,10 +42,18 @@ class Series:
                     self.ruined[number] = DamageError(cause)
         return self._parts.get(number)
 
-    def _survey(self, first: Path) -> None:
+    def _require_readable(self, path: Path) -> None:
+        """A part that has gone since the session was opened must not pass for a damaged one."""
+        self._files.require_open(path)
+        try:
+            path.open("rb").close()
+        except OSError as error:
+            raise SessionError(f"{path}: {error.strerror}") from error
+
+    def _survey(self, first: Path, lazy: bool) -> None:
         session, rows = None, 0
         for number, path in self.paths.items():
-            summary = None if session is None else Summary.read(path)
+            summary = Summary.read(path) if lazy and session is not None else None
             fits = summary and (summary.session, summary.part) == (session, number)
             if not (summary and fits and rows + summary.rows <= MOST_ROWS):
                 if not (part := self._vet(number, MOST_ROWS - rows)):

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from dermaflow.protocols import Frame, Origin, Scan
 from dermaflow.protocols import pool as pool_module
-from dermaflow.protocols.copying import SHARED_BYTES
+from dermaflow.protocols.copying import LEAST_SPLIT_BYTES
 from dermaflow.protocols.parcels import Header, bundle, pack, unbundle, unpack
 from dermaflow.protocols.pool import MOST_HELD, SLOTS_PER_NODE, Holds, Pool
 
@@ -121,7 +121,7 @@ def test_a_copy_that_two_threads_share_is_whole_when_it_is_sent(pools, shape, or
     for value in range(20):
         samples = np.arange(value, value + np.prod(shape), dtype=np.int32)
         samples = samples.reshape(shape, order=order)
-        assert samples.nbytes >= SHARED_BYTES
+        assert samples.nbytes >= LEAST_SPLIT_BYTES
         scan = opened(pack(Scan(origin=ORIGIN, samples=samples), 1, pools[0]), pools[1])
         assert scan.samples[-1, -1] == samples[-1, -1]  # The helper writes this last.
         assert np.array_equal(scan.samples, samples)

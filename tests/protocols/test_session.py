@@ -11,7 +11,7 @@ from dermaflow.protocols import Origin, Scan
 from dermaflow.protocols.session import Session, SessionError, SessionWriter
 from dermaflow.protocols.session.layout import MOST_ROWS, Manifest, find_parts
 from dermaflow.protocols.session.part import MOST_OPEN
-from dermaflow.protocols.session.recovery import find_faults
+from dermaflow.protocols.session.recovery import find_faults, recover_session
 from dermaflow.protocols.session.summary import Summary
 
 MANIFEST = Manifest(id="a", program_version="0", streams={"probe.scans": "Scan"}, graph={})
@@ -122,6 +122,19 @@ def test_a_forged_summary_is_found_out(tmp_path, lie):
         assert session.missing_parts == [2]
         [fault] = find_faults(session)
     assert fault == f"{part} is damaged: its summary does not match its rows"
+    assert recover_session(path, tmp_path / "whole.h5") == (12, 0)
+
+
+def test_a_part_that_goes_after_opening_is_an_error_until_it_is_back(tmp_path, monkeypatch):
+    record(tmp_path / "s.h5", 12, part_bytes=500_000)
+    monkeypatch.chdir(tmp_path)
+    with Session("s.h5") as session:
+        monkeypatch.chdir(tmp_path.parent)
+        away = (tmp_path / "s.part2.h5").rename(tmp_path / "away")
+        with pytest.raises(SessionError, match=r"s\.part2\.h5: No such file"):
+            numbers(session)
+        away.rename(tmp_path / "s.part2.h5")
+        assert numbers(session) == list(range(12))
 
 
 @pytest.mark.parametrize("harm", ["none", "a bit", "a false length"])

@@ -3,6 +3,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from pydantic import Field
 
 from dermaflow.cli import graphs
 from dermaflow.runtime import Settings
@@ -160,10 +161,10 @@ def test_a_setting_is_explained_by_the_docstring_under_it():
         bare: int = 0
 
     class Config(Base):
-        own: int = 0
+        own: int = Field(0, alias="mine")
         """Over
         two lines."""
 
     fields = Config.model_json_schema()["properties"]
-    described = [fields[name].get("description") for name in ("kept", "bare", "own")]
+    described = [fields[name].get("description") for name in ("kept", "bare", "mine")]
     assert described == ["From the base.", None, "Over\ntwo lines."]
