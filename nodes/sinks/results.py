@@ -29,6 +29,8 @@ class Results(Node):
     Verdicts on lesions go to verdicts.jsonl, where the last line about a lesion stands.
     """
 
+    tries = 2  # A line that is written twice does less harm than a referral that is lost.
+
     class Config(Settings):
         append: bool = False
         """Add to the results that are there, in place of setting them aside under a number."""
