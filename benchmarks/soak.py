@@ -38,7 +38,7 @@ MOST_GROWTH = {
     "descriptors": 1.1,
     "threads": 1.1,
     "page heap MB": 1.5,
-    "page nodes": 2,  # Up to 60 thumbnails are kept.
+    "page nodes": 3,  # The 60 thumbnails that are kept have twice as many as the bare page.
 }
 MOST_SLOWING = 1.3
 WATCH_PAGE = """() => {
