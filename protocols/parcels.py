@@ -1,6 +1,5 @@
 """A message packed as frames: a header, its JSON, then each array that has no slot."""
 
-import math
 import struct
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -32,13 +31,6 @@ class Handle(wire.Layout):
     def form(self) -> tuple[tuple[int, ...], np.dtype[Any]]:
         """The shape and dtype, as NumPy takes them."""
         return self.shape, np.dtype(self.dtype)
-
-    def over(self, frame: bytes) -> NDArray[Any]:
-        """As `view`, in one call of NumPy."""
-        shape, dtype = self.form
-        if math.prod(shape) * dtype.itemsize != len(frame):
-            raise ValueError("an array's frame does not fit its shape")
-        return np.ndarray(shape, dtype, frame)
 
 
 @dataclass(slots=True)
@@ -159,7 +151,7 @@ def _message(header: Header, frames: Sequence[bytes], opened: dict[int, NDArray[
     inline, arrays = iter(frames), []
     text = next(inline)
     for number, handle in enumerate(header.arrays):
-        arrays.append(opened[number] if number in opened else handle.over(next(inline)))
+        arrays.append(opened[number] if number in opened else handle.view(next(inline)))
     return wire.combine(header.kind, text, arrays)
 
 

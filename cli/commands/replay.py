@@ -69,7 +69,7 @@ def replay(
     with TemporaryDirectory(prefix="dermaflow-replay-") as scratch:
         with Session(session) as recorded:
             recorded.require_whole()
-            recorded.select(stream, to_s=0)  # It refuses an unknown name.
+            recorded.require_streams(stream)
             names = stream or recorded.streams
             if not graph and any(event.text.startswith("swapped") for event in recorded.events):
                 echo("Nodes were swapped during this recording. The replay keeps the first ones.")

@@ -39,7 +39,7 @@ class Replay(Source):
 
         try:
             with Session(config.path) as session:
-                session.select(config.streams, to_s=0)  # It refuses an unknown name.
+                session.require_streams(config.streams)
                 kinds = session.manifest.streams
         except SessionError as error:
             raise SettingError("path", str(error)) from error

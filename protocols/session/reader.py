@@ -157,6 +157,10 @@ class Session:
         """Rows that no selection has, since their stream and time are in doubt."""
         return sum(int(np.count_nonzero(~part.sound)) for part in self.parts)
 
+    def require_streams(self, streams: Collection[str] | None) -> None:
+        for name in set(streams or ()) - set(self.streams):
+            raise SessionError(f"no stream {name!r}: the session has {', '.join(self.streams)}")
+
     def require_whole(self) -> None:
         """For work that a lost correction or label would make wrong. A torn end is no such loss."""
         remedy = "make a session of the rest with `dermaflow session recover`"
@@ -179,8 +183,7 @@ class Session:
     def _between(
         self, first_ns: int, last_ns: int, streams: Collection[str] | None
     ) -> NDArray[np.intp]:
-        for name in set(streams or ()) - set(self.streams):
-            raise SessionError(f"no stream {name!r}: the session has {', '.join(self.streams)}")
+        self.require_streams(streams)
         positions, times = [np.empty(0, np.intp)], [np.empty(0, np.int64)]
         first_ns, last_ns = max(first_ns, 0), min(last_ns, LATEST_NS)
         if first_ns > last_ns:
