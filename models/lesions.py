@@ -13,7 +13,14 @@ from numpy.typing import NDArray
 from dermaflow.models.card import MALIGNANT, SHIPPED, Card, Pass, TierName
 from dermaflow.models.framing import Picture, Region, crop, network_input, resize, surround
 from dermaflow.models.novelty import Familiar
-from dermaflow.models.outlines import MOST_LESIONS, SURE, Outline, strips_beside, trace
+from dermaflow.models.outlines import (
+    MOST_LESIONS,
+    SURE,
+    Outline,
+    likeliest_place,
+    strips_beside,
+    trace,
+)
 from dermaflow.models.reading import Reading, Scored, Sighting, conclude
 from dermaflow.models.session import device_of, open_network
 
@@ -63,21 +70,25 @@ class LesionModel:
     def look(self, pixels: Picture, enhanced: Picture | None = None) -> list[Sighting]:
         """The networks' raw answers. If nothing is outlined, the classifiers get a second look."""
         planes = network_input(self.card.input, pixels, enhanced)
-        outlines = self.outline(pixels)[:MOST_LESIONS]
-        return [self._classify(planes, o) for o in outlines] or [self._classify(planes, None)]
+        odds, (height, width) = self._odds(pixels), pixels.shape[:2]
+        if not (outlines := trace(odds, width, height)):
+            return [self._classify(planes, likeliest_place(odds, width, height), None)]
+        outlines = self._with_fainter(outlines, pixels)[:MOST_LESIONS]
+        return [self._classify(planes, outline.box, outline) for outline in outlines]
 
-    def outline(self, pixels: Picture) -> list[Outline]:
+    def _with_fainter(self, outlines: list[Outline], pixels: Picture) -> list[Outline]:
         """A dark lesion can blind the finder to a faint one, so it looks again beside it."""
-        outlines, (height, width) = self._find(pixels), pixels.shape[:2]
-        strips = strips_beside(outlines, width, height) if outlines else []
+        height, width = pixels.shape[:2]
+        strips = strips_beside(outlines, width, height)
         for strip in strips[: self.card.tiers[self.tier].finder_views]:
-            for found in self._find(crop(pixels, strip)):
+            part = crop(pixels, strip)
+            for found in trace(self._odds(part), part.shape[1], part.shape[0]):
                 more = found.moved(*strip[:2])
-                if more.confidence >= SURE and not any(map(more.touches, outlines)):
-                    outlines.append(more)
+                if more.confidence >= SURE and not any(more.touches(o.box) for o in outlines):
+                    outlines = [*outlines, more]
         return outlines
 
-    def _find(self, pixels: Picture) -> list[Outline]:
+    def _odds(self, pixels: Picture) -> NDArray[np.float32]:
         finder = self.card.finder
         height, width = pixels.shape[:2]
         upright = height > width
@@ -86,8 +97,9 @@ class LesionModel:
         else:
             small = resize(pixels, finder.width, finder.height)
         flips = FLIPS[: self.card.tiers[self.tier].finder_views]
-        odds = np.mean([self._run(finder.file, small[flip])[0][flip] for flip in flips], axis=0)
-        return trace(odds.T if upright else odds, width, height)
+        maps = [self._run(finder.file, small[flip])[0][flip] for flip in flips]
+        odds: NDArray[np.float32] = np.mean(maps, axis=0)
+        return odds.T if upright else odds
 
     def heat_map(self, lesion: Scored, width: int, height: int) -> Picture:
         """Where the evidence lies for the likeliest class or, in a referral, cancer."""
@@ -107,9 +119,8 @@ class LesionModel:
             window[:] = cv2.resize(smooth * (255 / (smooth.max() + 1e-6)), window.shape[::-1])
         return heat
 
-    def _classify(self, planes: list[Picture], outline: Outline | None) -> Sighting:
+    def _classify(self, planes: list[Picture], box: Region, outline: Outline | None) -> Sighting:
         height, width = planes[0].shape[:2]
-        box = outline.box if outline else _middle(width, height)
         passes = self.card.tiers[self.tier].passes
         regions = [surround(box, width, height, p.framing.margin, p.framing.least) for p in passes]
         answers = [self._pass(p, planes, r) for p, r in zip(passes, regions, strict=True)]
@@ -141,8 +152,3 @@ class LesionModel:
     def _run(self, file: str, picture: Picture) -> list[NDArray[np.float32]]:
         feed = {"pictures": np.ascontiguousarray(picture)[None]}
         return [output[0] for output in self._networks[file].run(None, feed)]
-
-
-def _middle(width: int, height: int) -> Region:
-    half = 0.35 * min(width, height)
-    return width / 2 - half, height / 2 - half, width / 2 + half, height / 2 + half

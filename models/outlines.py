@@ -7,6 +7,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from dermaflow.models.framing import Region
+
 Box = tuple[int, int, int, int]
 
 MOST_LESIONS = 8
@@ -16,6 +18,8 @@ SURE = 0.8
 """A region besides the main one is a lesion only if its mean probability is this or more."""
 LEAST_STRIP = 0.5
 """Of the frame's shorter side."""
+NEAR_PEAK = 2
+"""In log-odds, below the highest in the frame."""
 
 
 @dataclass(frozen=True)
@@ -29,8 +33,8 @@ class Outline:
         points = tuple((x + right, y + down) for x, y in self.points)
         return replace(self, box=(x0 + right, y0 + down, x1 + right, y1 + down), points=points)
 
-    def touches(self, other: "Outline") -> bool:
-        starts, ends = np.maximum(self.box, other.box)[:2], np.minimum(self.box, other.box)[2:]
+    def touches(self, region: Region) -> bool:
+        starts, ends = np.maximum(self.box, region)[:2], np.minimum(self.box, region)[2:]
         return bool((starts < ends).all())
 
     def share_on_edge(self, width: int, height: int) -> float:
@@ -70,6 +74,14 @@ def trace(odds: NDArray[np.float32], width: int, height: int) -> list[Outline]:
         box = x0, y0, min(x1, width), min(y1, height)
         outlines.append(Outline(box, tuple(map(tuple, points)), confidence))
     return outlines
+
+
+def likeliest_place(odds: NDArray[np.float32], width: int, height: int) -> Region:
+    """Where to look when nothing is outlined: the middle, unless the odds peak outside it."""
+    half = 0.35 * min(width, height)
+    middle = width / 2 - half, height / 2 - half, width / 2 + half, height / 2 + half
+    peaks = trace(odds - odds.max() + NEAR_PEAK, width, height)
+    return peaks[0].box if peaks and not peaks[0].touches(middle) else middle
 
 
 def strips_beside(outlines: Sequence[Outline], width: int, height: int) -> list[Box]:

@@ -21,7 +21,7 @@ PRESENCE_ALONE = 3
 
 @dataclass(frozen=True)
 class Sighting:
-    """What the networks made of one lesion or, with no outline, of the middle of the frame."""
+    """What the networks made of one lesion or, with no outline, of the likeliest place for one."""
 
     outline: Outline | None
     logits: NDArray[np.float32]

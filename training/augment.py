@@ -21,7 +21,9 @@ def warp(
 ) -> Picture:
     """`region`, turned about its centre, as a picture of `size`. It may reach past the edges."""
     x0, y0, x1, y1 = region
-    width, height = 2 * size[0], 2 * size[1]
+    # Shrinking it much in one step would alias.
+    finer = 1 + (max((x1 - x0) / size[0], (y1 - y0) / size[1]) > 1.4)
+    width, height = finer * size[0], finer * size[1]
     turn = cv2.getRotationMatrix2D((0, 0), degrees, 1)[:, :2]
     linear = turn * ((x1 - x0) / width, (y1 - y0) / height)
     shift = np.array([x0 + x1 - 1, y0 + y1 - 1]) / 2 - linear @ (width - 1, height - 1) / 2

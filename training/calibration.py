@@ -48,7 +48,7 @@ def fit_scaling(
     """The temperature and offsets that make `truth` likeliest. Few pictures move them little."""
     counts = Counter(truth.tolist())
     weights = np.array([counts[index] ** (PRIOR_POWER - 1) for index in truth])
-    weights /= weights.mean()
+    weights = weights / weights.mean()
 
     def cost(x: NDArray[np.float64]) -> float:
         scaled = log_softmax(logits / np.exp(x[0]) + x[1:], axis=1)

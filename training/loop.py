@@ -69,7 +69,7 @@ def fit(
             for group in optimiser.param_groups:
                 group["lr"] = group["peak"] * rate_share(step, steps)
             with torch.autocast(device, torch.bfloat16, enabled=bfloat16):
-                output, targets = network(*tree_leaves(inputs)), task.teach(inputs, targets)
+                output, targets = network(*tree_leaves(inputs)), task.teach(targets)
             loss = task.loss(output, targets)
             optimiser.zero_grad()
             loss.backward()  # type: ignore[no-untyped-call]

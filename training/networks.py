@@ -70,7 +70,7 @@ class Classifier(nn.Module):
 
     def layers(self) -> list[nn.Module]:
         """The pretrained layers from the input up: the lower, the less training moves them."""
-        raise NotImplementedError
+        return [self.body]
 
     def places(self, x: Tensor) -> Tensor:
         """Features as N x places x channels, row by row."""
@@ -80,11 +80,6 @@ class Classifier(nn.Module):
     def forward(self, pictures: Tensor) -> tuple[Tensor, Tensor]:
         features = self.norm(self.places(normalise(pictures)).float())
         return self.head(features), features.mean(1)
-
-
-class MobileNet(Classifier):
-    def layers(self) -> list[nn.Module]:
-        return [self.body]
 
 
 class ConvNeXt(Classifier):

@@ -11,7 +11,7 @@ from dermaflow.training import export, finishing, runs
 from dermaflow.training.datasets.folders import Tell
 from dermaflow.training.examples import Pool
 from dermaflow.training.loop import find_device, fit
-from dermaflow.training.recipes import ARCHITECTURES, Recipe, recipes_of
+from dermaflow.training.recipes import ARCHITECTURES, Recipe, recipes_of, served_by
 from dermaflow.training.runs import Plan as Plan
 from dermaflow.training.survey import renderer, rendering
 from dermaflow.training.tasks import Classifying, Finding, Imitating, Task
@@ -32,9 +32,11 @@ def train(plan: Plan, data: Path, out: Path, tell: Tell) -> Card | None:
     if plan.own_finder and (outlined := sum(s.outlined for s in training)) < LEAST_OUTLINED:
         raise ValueError(f"--own-finder needs {LEAST_OUTLINED} masks or more; train has {outlined}")
     runs.preload([*val, *training])
-    checkpoints = runs.claim(out, plan, [*training, *val])
+    served = served_by(plan.architecture, plan.own_finder)
+    teachers = sorted(recipes.keys() - served)
+    checkpoints = runs.claim(out, plan, [*training, *val], teachers=teachers or None)
 
-    pool, history, trained = Pool(training), {}, dict[str, Any]()
+    pool, history, trained = Pool(training), dict[str, Any](), dict[str, Any]()
     for name in [*recipes[plan.only].teachers, plan.only] if plan.only else recipes:
         recipe = recipes[name]
         task = _task(recipe, pool, plan, [trained[teacher] for teacher in recipe.teachers])
@@ -44,10 +46,10 @@ def train(plan: Plan, data: Path, out: Path, tell: Tell) -> Card | None:
             task, checkpoint, epochs=epochs, seed=plan.seed, device=device, compiled=plan.compiled
         )
         trained[name] = network
-        if not plan.only:
+        history[name] = {"backbone": recipe.backbone, "epochs": epochs_done}
+        if name in served and not plan.only:
             (out / CARD).unlink(missing_ok=True)
-            parity = _export(task, network, out / f"{name}.onnx")
-            history[name] = {"backbone": recipe.backbone, "epochs": epochs_done, "export": parity}
+            history[name]["export"] = parity = _export(task, network, out / f"{name}.onnx")
             tell(f"Exported {name}.onnx as {parity['precision']}; it matches the trained network.")
     if plan.only:
         return None
@@ -71,14 +73,14 @@ def _export(task: Task, network: Any, path: Path) -> dict[str, Any]:
 
 def _draft(plan: Plan, out: Path, pool: Pool, history: dict[str, Any]) -> Card:
     """A card that serves the networks as they are, uncalibrated."""
-    recipes = recipes_of(plan.architecture, plan.own_finder)
     if plan.own_finder:
-        width, height = recipes["finder"].sides
+        width, height = recipes_of(plan.architecture, plan.own_finder)["finder"].sides
         finder = Finder(file="finder.onnx", width=width, height=height, licence=plan.terms)
     else:
         finder = Card.read(SHIPPED).finder
         shutil.copyfile(SHIPPED / finder.file, out / finder.file)
-    files = sorted({finder.file, *(f"{name}.onnx" for name in recipes)})
+    served = served_by(plan.architecture, plan.own_finder)
+    files = sorted({finder.file, *(f"{name}.onnx" for name in served)})
     return Card(
         architecture=plan.architecture,
         classes=tuple(pool.classes),

@@ -29,7 +29,9 @@ class Recipe:
     precision: Precision = "float32"
     """int8 makes matrix products smaller and faster. float16 only halves the file."""
     teachers: tuple[str, ...] = ()
-    """Networks of the same model whose answers it learns, in place of the labels."""
+    """Networks of the same run whose answers it learns, in place of the labels."""
+    student_side: int | None = None
+    """The size at which it sees what its teachers see at `sides`, if that is smaller."""
     options: dict[str, Any] = field(default_factory=dict)
 
 
@@ -62,27 +64,48 @@ RECIPES = {
         precision="int8",
         options={"drop_path_rate": 0.1},
     ),
-    "mobilenet": Recipe("MobileNet", "mobilenetv3_large_100.ra_in1k", (224,), epochs=8, rate=4e-4),
+    "mobilenet": Recipe("Classifier", "mobilenetv3_large_100.ra_in1k", (224,), epochs=8, rate=4e-4),
 }
 """Short enough for a CPU."""
 
 _LIVE = replace(RECIPES["mobilenet"], sides=(192,), epochs=24, rate=7e-4, precision="float16")
-_THOROUGH = {
-    "finder": replace(RECIPES["finder"], epochs=60, batch=64, rate=1.5e-3, precision="float16"),
-    "convnext": replace(RECIPES["convnext"], sides=(224, 256, 288), epochs=30, frozen=0),
-    "dinov2": replace(RECIPES["dinov2"], sides=(224, 252, 280), epochs=30, frozen=0),
-    "mobilenet": replace(
-        RECIPES["mobilenet"],
-        epochs=120,
-        rate=1.5e-3,
-        head_rate=3e-3,
-        batch=128,
-        precision="float16",
-        teachers=("convnext", "dinov2"),
+_TEACHERS = {
+    "teacher-dinov2": replace(
+        RECIPES["dinov2"],
+        backbone="vit_base_patch14_dinov2.lvd142m",
+        sides=(224, 252, 280),
+        epochs=14,
+        rate=2e-5,
+        frozen=0,
+    ),
+    "teacher-efficientnet": Recipe(
+        "Classifier",
+        "tf_efficientnetv2_s.in21k",
+        (320,),
+        epochs=18,
+        rate=5e-4,
+        batch=64,
+        options={"drop_path_rate": 0.2},
+    ),
+    "teacher-convnext": replace(RECIPES["convnext"], sides=(224, 256, 288), epochs=24, frozen=0),
+}
+"""Of three kinds, so that they make different mistakes. Together they are too large to ship."""
+
+
+def _student(name: str, **changes: Any) -> Recipe:
+    lessons = replace(RECIPES[name], sides=(280, 308, 336), epochs=66, batch=64, frozen=0)
+    return replace(lessons, teachers=tuple(_TEACHERS), **changes)
+
+
+_DISTILLED = _TEACHERS | {
+    "finder": replace(RECIPES["finder"], epochs=80, batch=64, rate=1.5e-3, precision="float16"),
+    "convnext": _student("convnext"),
+    "mobilenet": _student(
+        "mobilenet", rate=1.5e-3, head_rate=3e-3, student_side=224, precision="float16"
     ),
 }
 """Meant for a GPU."""
-_RECIPES_OF = {"duo": RECIPES | {"mobilenet": _LIVE}, "ensemble": _THOROUGH}
+_RECIPES_OF = {"duo": RECIPES | {"mobilenet": _LIVE}, "ensemble": _DISTILLED}
 
 
 def _tiers(live: Pass, *more: Pass) -> dict[TierName, Tier]:
@@ -95,15 +118,16 @@ _WIDE = Framing(margin=1.6, least=0.5)
 
 ARCHITECTURES = {
     "ensemble": _tiers(
-        Pass(file="mobilenet.onnx", side=224, weight=0.5),
-        Pass(file="dinov2.onnx", side=252, views=(6,)),
-        Pass(file="convnext.onnx", side=256, views=(1,)),
+        Pass(file="mobilenet.onnx", side=224),
+        Pass(file="convnext.onnx", side=320, views=(6,), weight=7),
+        Pass(file="mobilenet.onnx", side=224, views=(3,), framing=_TIGHT),
+        # Last, for the heat map: a ConvNeXt's often peaks beside the lesion.
+        Pass(file="mobilenet.onnx", side=256, views=(6,)),
     ),
     "duo": _tiers(
         Pass(file="mobilenet.onnx", side=224, weight=0.6),
         Pass(file="convnext.onnx", side=192, views=(4,), framing=_TIGHT),
         Pass(file="convnext.onnx", side=224, views=(1,), weight=1.3),
-        # Last, for the heat map: a ConvNeXt's often peaks beside the lesion.
         Pass(file="mobilenet.onnx", side=224, views=(3, 6), weight=1.1),
     ),
     "dinov2": _tiers(
@@ -123,9 +147,14 @@ ARCHITECTURES = {
 }
 
 
+def served_by(architecture: str, own_finder: bool) -> set[str]:
+    """The networks that are trained and then exported."""
+    files = {step.file for step in ARCHITECTURES[architecture]["capture"].passes}
+    return {file.removesuffix(".onnx") for file in files} | ({"finder"} if own_finder else set())
+
+
 def recipes_of(architecture: str, own_finder: bool) -> dict[str, Recipe]:
     """The networks to train, each after its teachers."""
-    files = {step.file for step in ARCHITECTURES[architecture]["capture"].passes}
-    wanted = {file.removesuffix(".onnx") for file in files} | ({"finder"} if own_finder else set())
-    recipes = _RECIPES_OF.get(architecture, RECIPES)
+    recipes, served = _RECIPES_OF.get(architecture, RECIPES), served_by(architecture, own_finder)
+    wanted = served.union(*(recipes[name].teachers for name in served))
     return {name: recipe for name, recipe in recipes.items() if name in wanted}

@@ -36,7 +36,7 @@ class Task:
         """Pictures and their targets."""
         raise NotImplementedError
 
-    def teach(self, inputs: Any, targets: Tensor) -> Tensor:
+    def teach(self, targets: Tensor) -> Tensor:
         """The targets to learn, once the batch is on the device."""
         return targets
 
@@ -82,16 +82,18 @@ class Imitating(Classifying):
     TEMPERATURE = 2
 
     def batch(self, samples: Sequence[Sample], rng: Generator) -> tuple[Tensor, Tensor]:
-        pictures, targets = super().batch(samples, rng)
+        """The student's pictures, and the teachers': the same, but maybe finer."""
+        pictures, _ = super().batch(samples, rng)
         views = pictures.numpy()
         for view, other in zip(views[::2], views[1::2], strict=False):
             share = rng.uniform(0, 0.5)
             view[:] = cv2.addWeighted(view, 1 - share, other, share, 0)
-        return pictures, targets
+        side = self.recipe.student_side or views.shape[1]
+        return torch.from_numpy(np.stack([resize(view, side, side) for view in views])), pictures
 
     @torch.no_grad()
-    def teach(self, inputs: Tensor, targets: Tensor) -> Tensor:
-        return torch.stack([each(inputs)[0].float().mean(1) for each in self.teachers]).mean(0)
+    def teach(self, targets: Tensor) -> Tensor:
+        return torch.stack([each(targets)[0].float().mean(1) for each in self.teachers]).mean(0)
 
     def loss(self, output: Any, targets: Tensor) -> Tensor:
         logits, heat = output[0].float().mean(1), self.TEMPERATURE

@@ -58,8 +58,8 @@ def train(
         str,
         typer.Argument(
             help="mobilenet (quickest), convnext, dinov2, duo (mobilenet and convnext), ensemble"
-            " (all three, for a GPU); the papers' yolov8, yolov10, yolo11, ssd, ssdlite and"
-            " gabor-cnn; or one that starts with ultrasound-."
+            " (those two, taught by three more: for a GPU); the papers' yolov8, yolov10, yolo11,"
+            " ssd, ssdlite and gabor-cnn; or one that starts with ultrasound-."
         ),
     ],
     data: Data,

@@ -7,7 +7,7 @@ from scipy.spatial.distance import mahalanobis
 
 from dermaflow.models import novelty
 from dermaflow.models.framing import resize, surround
-from dermaflow.models.outlines import trace
+from dermaflow.models.outlines import likeliest_place, trace
 
 
 @pytest.mark.parametrize("size", [(600, 450), (1920, 1080), (100, 80)])
@@ -39,6 +39,22 @@ def test_outlines_come_in_frame_pixels_largest_first_without_specks_or_faint_ext
     odds[8:16, 8:16] = odds[32:, 48:] = odds[2, 90] = 6
     odds[40:50, 10:20] = 0.5
     assert [o.box for o in trace(odds, 960, 640)] == [(480, 320, 960, 640), (80, 80, 160, 160)]
+
+
+@pytest.mark.parametrize(
+    ("peak", "place"),
+    [
+        (np.s_[8:16, 80:90], (800, 80, 900, 160)),
+        (np.s_[28:36, 40:50], (256, 96, 704, 544)),
+        (np.s_[:, :], (256, 96, 704, 544)),
+    ],
+    ids=["off centre", "central", "flat"],
+)
+def test_with_no_outline_the_middle_is_looked_at_unless_the_odds_peak_elsewhere(peak, place):
+    odds = np.full((64, 96), -9, np.float32)
+    odds[peak] = -5
+    assert trace(odds, 960, 640) == []
+    assert likeliest_place(odds, 960, 640) == pytest.approx(place, abs=3)
 
 
 def test_novelty_is_the_mahalanobis_distance_to_the_nearest_class(monkeypatch):

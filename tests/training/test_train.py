@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -9,10 +10,10 @@ import torch
 from torch import nn
 
 from dermaflow.imaging.pictures import load_picture
-from dermaflow.models.card import Card
+from dermaflow.models.card import SHIPPED, Card
 from dermaflow.models.framing import crop, resize
 from dermaflow.models.lesions import LesionModel
-from dermaflow.training import augment, evaluation, export, loop, networks, pipeline
+from dermaflow.training import augment, evaluation, export, loop, networks, pipeline, recipes
 from dermaflow.training.batches import Batches
 from dermaflow.training.datasets.folders import read_dataset
 from dermaflow.training.examples import Pool
@@ -47,7 +48,7 @@ class Tiny(Classifying):
     def network(self, pretrained):
         body = nn.Sequential(nn.Conv2d(3, 8, 8, 8), nn.Dropout(0.1), nn.ReLU())
         body.num_features, body.forward_features = 8, body.forward
-        return networks.MobileNet(body, len(self.pool.classes))
+        return networks.Classifier(body, len(self.pool.classes))
 
     def loss(self, output, targets):
         self.steps_left -= 1
@@ -93,7 +94,11 @@ def test_a_student_learns_its_teachers_answers_and_not_the_labels(spots, tmp_pat
     with torch.no_grad():
         for weights in teacher.head.parameters():
             weights[:2] = weights[:2].flip(0)
-    student = Student(task.recipe, task.pool, task.render, teachers=[teacher])
+    recipe = replace(task.recipe, sides=(40,), student_side=32)
+    student = Student(recipe, task.pool, task.render, teachers=[teacher])
+    own, teachers = student.batch(task.pool.samples[:4], np.random.default_rng(0))
+    assert np.array_equal(own, [resize(view, 32, 32) for view in teachers.numpy()])
+    assert teachers.shape[1] == 40
     pictures = np.stack([resize(load_picture(s.path), 32, 32) for s in task.pool.samples])
     both = fit(student, tmp_path / "student.pt", epochs=20), teacher
     learnt, taught = (each(torch.from_numpy(pictures))[0].mean(1)[:, 0] for each in both)
@@ -166,6 +171,31 @@ def test_a_trained_model_serves_and_knows_its_limits(trained, spots):
     picture = load_picture(spots / "nevus/nevus0.png")
     assert LesionModel(trained).read(picture, picture).refer is None
     assert b"site-packages" not in (trained / "mobilenet.onnx").read_bytes()
+
+
+def test_teachers_are_trained_and_credited_but_not_served(spots, tmp_path, monkeypatch):
+    plan = pipeline.Plan("mobilenet", epochs=1)
+    pipeline.train(replace(plan, only="mobilenet"), spots, tmp_path / "untaught", print)
+    teacher = replace(recipes.RECIPES["mobilenet"], sides=(96,))
+    student = replace(teacher, teachers=("teacher",), student_side=64)
+    monkeypatch.setattr(recipes, "RECIPES", {"teacher": teacher, "mobilenet": student})
+
+    card = pipeline.train(plan, spots, tmp_path / "taught", print)
+    assert list(card.training["networks"]) == ["teacher", "mobilenet"]
+    served = {file.name for file in tmp_path.glob("taught/*.onnx")}
+    assert served == {"finder.onnx", "mobilenet.onnx"}
+    with pytest.raises(ValueError, match="different teachers"):
+        pipeline.train(plan, spots, tmp_path / "untaught", print)
+
+
+def test_the_shipped_model_is_what_its_recipe_makes():
+    card = Card.read(SHIPPED)
+    planned = recipes.recipes_of(card.architecture, own_finder=True)
+    assert {name: (r.backbone, r.epochs) for name, r in planned.items()} == {
+        name: (made["backbone"], made["epochs"]) for name, made in card.training["networks"].items()
+    }
+    for name, tier in recipes.ARCHITECTURES[card.architecture].items():
+        assert card.tiers[name].passes == tier.passes
 
 
 def test_evaluate_scores_only_what_the_model_never_saw(dermaflow, trained, spots, tmp_path):

@@ -19,7 +19,7 @@ from dermaflow.runtime.harness import Harness
 from dermaflow.runtime.node import Feed, Node, SettingError
 from dermaflow.training.datasets.folders import read_dataset
 from dermaflow.training.metrics import overlap
-from dermaflow.training.video import side_by_side
+from dermaflow.training.video import SCENES, film, has_skin_to_spare, side_by_side
 
 ORIGIN = Origin(source="test", seq=0, time_ns=0)
 
@@ -142,6 +142,14 @@ def test_a_faint_cancer_is_not_lost_beside_a_dark_nevus(detect, data):
     assert np.mean([finding.refer is False for finding in findings]) < 0.08
 
 
+def test_a_small_faint_cancer_off_centre_is_seldom_taken_for_plain_skin(detect, data):
+    samples = read_dataset(data / "dermoscopy", print)
+    faint = [s for s in samples if s.split == "val" and s.label == "BCC" and has_skin_to_spare(s)]
+    findings = [detect(film(sample, SCENES["small, off centre"])[1]) for sample in faint]
+    assert any(finding.refer and finding.box is None for finding in findings)
+    assert np.mean([finding.status == "no_lesion" for finding in findings]) < 0.08
+
+
 def test_a_save_model_is_refused_white_light_and_other_renderings(model):
     save = Feed(Save, Save.Config(), "frames", EnhancedFrame)
     config = Detector.Config(model=model(input="save", rendering=save.config.rendering()))
@@ -170,7 +178,7 @@ def test_another_rendering_is_refused_by_check_and_frame_by_frame(model):
         ({"modality": "ultrasound"}, "no dermoscopy model card: modality"),
         ({"input": "save"}, "names a rendering"),
         ({"novelty": {"file": "../novelty.npz", "limit": 1}}, "novelty: file"),
-        ({"sha256": dict.fromkeys(Card.read(SHIPPED).sha256, "0")}, "finder.onnx is damaged"),
+        ({"sha256": dict.fromkeys(Card.read(SHIPPED).sha256, "0")}, "onnx is damaged"),
     ],
 )
 def test_a_faulty_card_is_refused_with_its_cause(model, changes, cause):
