@@ -84,7 +84,7 @@ class LesionModel:
             part = crop(pixels, strip)
             for found in trace(self._odds(part), part.shape[1], part.shape[0]):
                 more = found.moved(*strip[:2])
-                if more.confidence >= SURE and not any(more.touches(o.box) for o in outlines):
+                if more.confidence >= SURE and not any(map(more.touches, outlines)):
                     outlines = [*outlines, more]
         return outlines
 

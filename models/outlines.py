@@ -20,6 +20,8 @@ LEAST_STRIP = 0.5
 """Of the frame's shorter side."""
 NEAR_PEAK = 2
 """In log-odds, below the highest in the frame."""
+OFF_CENTRE = 0.15
+"""Of the frame's shorter side. A peak nearer the centre is often part of a wide, faint lesion."""
 
 
 @dataclass(frozen=True)
@@ -33,8 +35,8 @@ class Outline:
         points = tuple((x + right, y + down) for x, y in self.points)
         return replace(self, box=(x0 + right, y0 + down, x1 + right, y1 + down), points=points)
 
-    def touches(self, region: Region) -> bool:
-        starts, ends = np.maximum(self.box, region)[:2], np.minimum(self.box, region)[2:]
+    def touches(self, other: "Outline") -> bool:
+        starts, ends = np.maximum(self.box, other.box)[:2], np.minimum(self.box, other.box)[2:]
         return bool((starts < ends).all())
 
     def share_on_edge(self, width: int, height: int) -> float:
@@ -77,11 +79,14 @@ def trace(odds: NDArray[np.float32], width: int, height: int) -> list[Outline]:
 
 
 def likeliest_place(odds: NDArray[np.float32], width: int, height: int) -> Region:
-    """Where to look when nothing is outlined: the middle, unless the odds peak outside it."""
+    """Where to look when nothing is outlined: the middle, unless the odds peak off centre."""
+    if peaks := trace(odds - odds.max() + NEAR_PEAK, width, height):
+        x0, y0, x1, y1 = box = peaks[0].box
+        offset = max(abs(x0 + x1 - width), abs(y0 + y1 - height)) / 2
+        if offset > OFF_CENTRE * min(width, height):
+            return box
     half = 0.35 * min(width, height)
-    middle = width / 2 - half, height / 2 - half, width / 2 + half, height / 2 + half
-    peaks = trace(odds - odds.max() + NEAR_PEAK, width, height)
-    return peaks[0].box if peaks and not peaks[0].touches(middle) else middle
+    return width / 2 - half, height / 2 - half, width / 2 + half, height / 2 + half
 
 
 def strips_beside(outlines: Sequence[Outline], width: int, height: int) -> list[Box]:

@@ -45,10 +45,11 @@ def test_outlines_come_in_frame_pixels_largest_first_without_specks_or_faint_ext
     ("peak", "place"),
     [
         (np.s_[8:16, 80:90], (800, 80, 900, 160)),
+        (np.s_[12:20, 58:68], (580, 120, 680, 200)),
         (np.s_[28:36, 40:50], (256, 96, 704, 544)),
         (np.s_[:, :], (256, 96, 704, 544)),
     ],
-    ids=["off centre", "central", "flat"],
+    ids=["at the edge", "off centre", "central", "flat"],
 )
 def test_with_no_outline_the_middle_is_looked_at_unless_the_odds_peak_elsewhere(peak, place):
     odds = np.full((64, 96), -9, np.float32)
