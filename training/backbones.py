@@ -32,6 +32,12 @@ def create_backbone(name: str, pretrained: bool, **options: Any) -> Any:
         raise ValueError(f"{file} is damaged, or does not hold the weights of {name}") from error
 
 
+def fetch_backbone(name: str) -> None:
+    """Downloads its weights, unless they are here."""
+    if _local_weights(name) is None:
+        create_backbone(name, pretrained=True, num_classes=0)
+
+
 def _local_weights(name: str) -> Path | None:
     if folder := os.environ.get(FOLDER_VARIABLE):
         file = Path(folder, f"{name}.safetensors")

@@ -8,6 +8,7 @@ import numpy as np
 
 from dermaflow.models.card import CARD, SHIPPED, Card, Finder, sha256
 from dermaflow.training import export, finishing, runs
+from dermaflow.training.backbones import fetch_backbone
 from dermaflow.training.datasets.folders import Tell
 from dermaflow.training.examples import Pool
 from dermaflow.training.loop import find_device, fit
@@ -36,8 +37,14 @@ def train(plan: Plan, data: Path, out: Path, tell: Tell) -> Card | None:
     teachers = sorted(recipes.keys() - served)
     checkpoints = runs.claim(out, plan, [*training, *val], teachers=teachers or None)
 
+    names = [*recipes[plan.only].teachers, plan.only] if plan.only else list(recipes)
+    # The last network's backbone, if it cannot be had, should not stop the run hours from now.
+    for name in names:
+        if not (checkpoints / f"{name}.pt").exists():
+            fetch_backbone(recipes[name].backbone)
+
     pool, history, trained = Pool(training), dict[str, Any](), dict[str, Any]()
-    for name in [*recipes[plan.only].teachers, plan.only] if plan.only else recipes:
+    for name in names:
         recipe = recipes[name]
         task = _task(recipe, pool, plan, [trained[teacher] for teacher in recipe.teachers])
         epochs = plan.epochs or recipe.epochs

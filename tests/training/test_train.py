@@ -188,6 +188,13 @@ def test_teachers_are_trained_and_credited_but_not_served(spots, tmp_path, monke
         pipeline.train(plan, spots, tmp_path / "untaught", print)
 
 
+def test_a_missing_backbone_stops_the_run_before_any_training(spots, tmp_path, monkeypatch):
+    (tmp_path / "vit_base_patch14_dinov2.lvd142m.safetensors").touch()
+    monkeypatch.setenv("DERMAFLOW_BACKBONES", str(tmp_path))
+    with pytest.raises(ValueError, match=r"there is no .*efficientnet"):
+        pipeline.train(pipeline.Plan("ensemble"), spots, tmp_path / "model", print)
+
+
 def test_the_shipped_model_is_what_its_recipe_makes():
     card = Card.read(SHIPPED)
     planned = recipes.recipes_of(card.architecture, own_finder=True)
