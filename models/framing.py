@@ -12,6 +12,9 @@ Picture = NDArray[np.uint8]
 Region = tuple[float, float, float, float]
 """x0, y0, x1, y1."""
 
+ALIASING_RATIO = 1.4
+"""Shrinking by more than this in one step would alias."""
+
 
 def network_input(kind: InputKind, pixels: Picture, enhanced: Picture | None) -> list[Picture]:
     """The pictures whose channels a classifier reads, in order."""
@@ -28,7 +31,7 @@ def resize(picture: Picture, width: int, height: int) -> Picture:
     Area averaging is fast only by a factor of two, so sample at a multiple and then halve.
     """
     ratio = max(picture.shape[1] / width, picture.shape[0] / height)
-    halvings = (ratio > 1.4) + (ratio > 4)
+    halvings = (ratio > ALIASING_RATIO) + (ratio > 4)
     resized = cv2.resize(picture, (width << halvings, height << halvings))
     for _ in range(halvings):
         resized = cv2.resize(resized, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)

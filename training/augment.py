@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from dermaflow.models.framing import Picture, Region, crop, extent, resize
+from dermaflow.models.framing import ALIASING_RATIO, Picture, Region, crop, extent, resize
 
 MELANIN_ABSORPTION = np.array([0.75, 1.0, 1.2])
 """Relative loss in the red, green and blue of sRGB as skin gets darker."""
@@ -21,8 +21,7 @@ def warp(
 ) -> Picture:
     """`region`, turned about its centre, as a picture of `size`. It may reach past the edges."""
     x0, y0, x1, y1 = region
-    # Shrinking it much in one step would alias.
-    finer = 1 + (max((x1 - x0) / size[0], (y1 - y0) / size[1]) > 1.4)
+    finer = 1 + (max((x1 - x0) / size[0], (y1 - y0) / size[1]) > ALIASING_RATIO)
     width, height = finer * size[0], finer * size[1]
     turn = cv2.getRotationMatrix2D((0, 0), degrees, 1)[:, :2]
     linear = turn * ((x1 - x0) / width, (y1 - y0) / height)

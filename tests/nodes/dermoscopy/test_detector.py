@@ -178,7 +178,7 @@ def test_another_rendering_is_refused_by_check_and_frame_by_frame(model):
         ({"modality": "ultrasound"}, "no dermoscopy model card: modality"),
         ({"input": "save"}, "names a rendering"),
         ({"novelty": {"file": "../novelty.npz", "limit": 1}}, "novelty: file"),
-        ({"sha256": dict.fromkeys(Card.read(SHIPPED).sha256, "0")}, "onnx is damaged"),
+        ({"sha256": Card.read(SHIPPED).sha256 | {"finder.onnx": "0"}}, "finder.onnx is damaged"),
     ],
 )
 def test_a_faulty_card_is_refused_with_its_cause(model, changes, cause):
