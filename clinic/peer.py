@@ -12,6 +12,8 @@ from dermaflow.protocols.explained import Explained
 if TYPE_CHECKING:
     from pynetdicom.association import Association
 
+ACCEPTED = 0x00
+
 AeTitle = Annotated[
     str, StringConstraints(strip_whitespace=True, max_length=16, pattern=r"^[ -\[\]-~]+$")
 ]
@@ -77,6 +79,10 @@ class Peer(Explained):
             link.release()
 
     def _why_not(self, link: "Association") -> str:
-        if link.is_rejected and (answer := link.acceptor.primitive):
+        from pynetdicom.pdu_primitives import A_ASSOCIATE
+
+        # pynetdicom mistakes a very prompt refusal for a failure to connect, and leaves it unread.
+        answer = link.acceptor.primitive or link.dul.peek_next_pdu()
+        if isinstance(answer, A_ASSOCIATE) and answer.result != ACCEPTED:
             return f"refused {self.calling_ae}: {answer.reason_str.lower()}"
         return "does not offer this service" if link.rejected_contexts else "does not answer"

@@ -3,6 +3,7 @@ from datetime import date, timedelta
 
 import pytest
 from pydicom import Dataset
+from pynetdicom.acse import ACSE
 
 from dermaflow.clinic.dicom.text import person_name
 from dermaflow.clinic.peer import Peer
@@ -71,6 +72,19 @@ def test_a_name_goes_back_to_dicom_as_it_came(peer, schedule, name, charset):
 
 
 def test_a_wrong_title_is_named(peer):
+    with pytest.raises(ConnectionError, match="called ae title not recognised"):
+        query_worklist(peer.model_copy(update={"called_ae": "OTHER"}))
+
+
+def test_a_wrong_title_is_named_on_a_busy_station(peer, monkeypatch):
+    """The refusal arrives, and the connection closes, before the asking thread runs again."""
+    send_request = ACSE.send_request
+
+    def send_and_stall(acse):
+        send_request(acse)
+        acse.dul.join()
+
+    monkeypatch.setattr(ACSE, "send_request", send_and_stall)
     with pytest.raises(ConnectionError, match="called ae title not recognised"):
         query_worklist(peer.model_copy(update={"called_ae": "OTHER"}))
 
