@@ -71,7 +71,7 @@ def main(data: Path) -> None:
         f"SAVE rendering {rendering('save')}; {val.sum()} pictures of val; 95% intervals by lesion"
     )
     groups = np.array([s.group for s in samples])[val]
-    for name, interval in metrics.bootstrap(scores, groups).items():
+    for name, interval in metrics.bootstrap(scores, groups, shares=False).items():
         print("{:42} {:6.3f} ({:.3f} to {:.3f})".format(name, *interval))
 
 

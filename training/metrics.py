@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 from dermaflow.models.framing import Region
 
 Values = NDArray[Any]
+Scores = Callable[[Values], Mapping[str, float]]
 RESAMPLES = 500
+ROUNDING = 1e-9
 
 
 def mean(values: Values) -> float:
@@ -113,9 +115,12 @@ def average_precision(scores: Values, hits: Values, wanted: int) -> float:
 
 
 def bootstrap(
-    scores: Callable[[Values], Mapping[str, float]], groups: Values
+    scores: Scores, groups: Values, *, shares: bool = True
 ) -> dict[str, tuple[float, float, float]]:
-    """Each of `scores(rows)` that exists, with its 95% interval from resampling whole groups."""
+    """Each of `scores(rows)` that exists, with its 95% interval from resampling whole groups.
+
+    Among `shares`, a 0 or a 1 is the same in every resample: it gets the exact binomial interval.
+    """
     members = [np.flatnonzero(groups == name) for name in np.unique(groups)]
     rng = np.random.default_rng(0)
     draws = [
@@ -126,5 +131,20 @@ def bootstrap(
     for name, value in scores(np.arange(len(groups))).items():
         if not np.isnan(value):
             low, high = np.nanquantile([value, *(draw[name] for draw in draws)], [0.025, 0.975])
+            if shares and (high < ROUNDING or low > 1 - ROUNDING):
+                margin = 1 - 0.025 ** (1 / _cases(scores, name, members))
+                low, high = max(0, value - margin), min(1, value + margin)
             intervals[name] = round(value, 4), round(float(low), 4), round(float(high), 4)
     return intervals
+
+
+def _cases(scores: Scores, name: str, members: Sequence[Values]) -> int:
+    """How many groups a score rests on. For one that needs two sides, as AUC does, the rarer."""
+
+    def giving_it(*others: Values) -> int:
+        return sum(not np.isnan(scores(np.concatenate([m, *others]))[name]) for m in members)
+
+    if alone := giving_it():
+        return alone
+    opposite = giving_it(members[0])
+    return max(1, min(opposite, len(members) - opposite))

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from scipy.special import softmax
+from scipy.stats import binomtest
 from sklearn import metrics as reference
 
 from dermaflow.training import calibration, metrics
@@ -48,6 +49,23 @@ def test_more_pictures_of_the_same_lesions_do_not_narrow_an_interval():
     _, low, high = interval(1)
     assert high - low == pytest.approx(2 * 1.96 * values.std() / 10, rel=0.15)
     assert interval(5) == pytest.approx(interval(1))
+
+
+def test_a_perfect_score_from_four_lesions_gets_the_exact_interval():
+    groups = np.arange(30).repeat(2)
+    cancer = groups >= 26
+
+    def scores(rows):
+        return {
+            "sensitivity": metrics.mean(cancer[rows][cancer[rows]]),
+            "false_alarms": metrics.mean(cancer[rows][~cancer[rows]]),
+            "auc": metrics.auc(cancer[rows], groups[rows]),
+        }
+
+    found = metrics.bootstrap(scores, groups)
+    assert found["sensitivity"][1:] == pytest.approx(binomtest(4, 4).proportion_ci(), abs=1e-4)
+    assert found["false_alarms"][1:] == pytest.approx(binomtest(0, 26).proportion_ci(), abs=1e-4)
+    assert found["auc"] == found["sensitivity"]
 
 
 def test_scaling_recovers_a_known_temperature():

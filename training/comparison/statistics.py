@@ -54,7 +54,9 @@ def paired(variant: Sequence[Answers], baseline: Sequence[Answers]) -> dict[str,
     by_lesion, rng = by_lesion[by_lesion != 0], np.random.default_rng(0)
     swapped = [rng.choice([-1, 1], len(by_lesion)) @ by_lesion for _ in range(PERMUTATIONS)]
     as_large = np.count_nonzero(np.abs(swapped) >= abs(by_lesion.sum()) - 1e-12)
-    difference = metrics.bootstrap(lambda rows: {"difference": float(parts(rows).sum())}, groups)
+    difference = metrics.bootstrap(
+        lambda rows: {"difference": float(parts(rows).sum())}, groups, shares=False
+    )
     return {**difference, "p": round((int(as_large) + 1) / (PERMUTATIONS + 1), 5)}
 
 
