@@ -39,6 +39,10 @@ def column_name(text: str) -> str:
     return re.sub(r"[\s_-]+", "_", fold(text))
 
 
+def _letters(text: str) -> str:
+    return re.sub(r"[_.]", "", column_name(text))
+
+
 @dataclass(frozen=True)
 class Table:
     """Cells as text, without surrounding spaces. Columns are looked up by `column_name`."""
@@ -104,11 +108,14 @@ class Table:
         return set(sure) & {".", ","} or {"."}
 
 
-def read_table(path: str | os.PathLike[str], expect: Collection[str] = ()) -> Table:
+def read_table(
+    path: str | os.PathLike[str], expect: Collection[str] = (), optional: Collection[str] = ()
+) -> Table:
     """Reads a UTF-8 table with any usual separator, passing over titles, totals and empty rows.
 
     The header is the first row that names one of the columns in `expect`. Where there is no such
-    row, it is the first that is about as full as the rows below it.
+    row, it is the first that is about as full as the rows below it. A column in `expect` or
+    `optional` is known however its words are joined: "PatientID" and R's "patient.id" are one.
     """
     path = Path(path)
     text = read_text(path, MAX_BYTES, 'save it as "CSV UTF-8"')
@@ -129,7 +136,7 @@ def read_table(path: str | os.PathLike[str], expect: Collection[str] = ()) -> Ta
     (header_line, header), *body = lines[_find_header(lines, expect) :]
     _check_count(path, len(header), MAX_COLUMNS, "columns")
     _check_count(path, len(header) * len(body), MAX_CELLS, "cells")
-    names = [column_name(cell) for cell in header]
+    names = _column_names(header, [*expect, *optional])
     columns = tuple(filter(None, names))
     if repeated := [name for name, count in Counter(columns).items() if count > 1]:
         raise ValueError(f"{path}, line {header_line}: two columns are named {repeated[0]!r}")
@@ -154,7 +161,13 @@ def names_any(path: Path, columns: Collection[str]) -> bool:
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         top = file.read(_CHARACTERS_TO_SAMPLE).splitlines()[:_LINES_TO_SAMPLE]
     cells = set(re.split(f'[{_SEPARATORS}"\n]', "\n".join(top)))
-    return not set(map(column_name, columns)).isdisjoint(map(column_name, cells))
+    return not set(map(_letters, columns)).isdisjoint(map(_letters, cells))
+
+
+def _column_names(header: list[str], known: list[str]) -> list[str]:
+    names = [column_name(cell) for cell in header]
+    absent = {_letters(name): name for name in map(column_name, known) if name not in names}
+    return [name if name in known else absent.get(_letters(name), name) for name in names]
 
 
 def _check_count(path: Path, count: int, most: int, what: str) -> None:
@@ -188,9 +201,9 @@ def _regularity(text: str, separator: str) -> tuple[int, bool]:
 
 def _find_header(lines: list[_Line], expect: Collection[str]) -> int:
     top = [cells[:MAX_COLUMNS] for _, cells in lines[:_LINES_TO_SAMPLE]]
-    wanted = set(map(column_name, expect))
+    wanted = set(map(_letters, expect))
     for index, cells in enumerate(top):
-        if wanted.intersection(map(column_name, cells)):
+        if wanted.intersection(map(_letters, cells)):
             return index
     filled = [sum(map(bool, cells)) for cells in top]
     usual = sorted(filled)[len(filled) // 2]

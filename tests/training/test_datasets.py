@@ -256,6 +256,13 @@ def test_a_leaking_split_is_refused_unless_made_afresh(read, column):
     assert a.split == b.split
 
 
+@pytest.mark.parametrize("heading", ["PatientID", "PATIENTID", "patient.id", "Patient Id"])
+def test_a_leak_is_found_however_its_heading_is_spelt(read, heading):
+    texts = {"t.csv": f"Visits\nImageID,Label,{heading},Split\na,NV,X9,train\nb,NV,X9,test\n"}
+    with pytest.raises(ValueError, match="leaks: patient X9"):
+        read("a.jpg b.jpg", texts)
+
+
 def test_copies_in_two_splits_are_a_leak(read, tmp_path):
     read("train/nv/a.jpg test/nv/b.jpg")
     shutil.copy(tmp_path / "train/nv/a.jpg", tmp_path / "test/nv/renamed.jpg")

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -28,6 +29,7 @@ _FACTS = {
 }
 _BOX, _SIZE = ("box_x0", "box_y0", "box_x1", "box_y1"), ("width", "height")
 _ISIC_2017 = {"image_id", "melanoma", "seborrheic_keratosis"}
+_OPTIONAL = (*_DIAGNOSIS, *_VERDICT, *_BOX, *chain(*_FACTS.values()))
 _BLANK = {"", "na", "n/a", "nan", "none", "null", "unknown", "-", "-1", "?"}
 
 
@@ -88,7 +90,7 @@ def names_pictures(path: Path) -> bool:
 
 
 def read_label_table(path: Path) -> Table:
-    table = read_table(path, expect=_PICTURE)
+    table = read_table(path, expect=_PICTURE, optional=_OPTIONAL)
     if not any(name in table for name in _PICTURE):
         raise ValueError(
             f"{path} has no column that names the pictures ({', '.join(_PICTURE)});"

@@ -70,7 +70,8 @@ def read_recordings(data: Path) -> list[Recording]:
     files = find_files([data])
     tables = [file for file in files if file.suffix.lower() in (".csv", ".tsv")]
     if tables:
-        listed = [each for table in tables for each in _listed(read_table(table, FILE_COLUMNS))]
+        read = (read_table(table, FILE_COLUMNS, ("lesion_id", "patient_id")) for table in tables)
+        listed = [each for table in read for each in _listed(table)]
     else:
         listed = list(_in_folders(data, files))
     if not listed:
