@@ -41,6 +41,7 @@ def changes(tones: np.ndarray, rng: np.random.Generator) -> dict[str, Callable[[
     return {
         "fit: enlarged to 1080p, 16:9": widescreen,
         "fit: dark ring": lambda rgb: effects.ringed(rgb, 0.95),
+        "fit: grey ring": lambda rgb: effects.flared(effects.ringed(widescreen(rgb), 1), 35),
         "fit: small, off centre": lambda rgb: effects.inset(rgb, rng),
         "fit: noise 5, JPEG 30": lambda rgb: effects.compressed(effects.noisy(rgb, rng, 5), 30),
         "fit: darkest 1% of skin": lambda rgb: effects.toned(rgb, rng.choice(dark)),

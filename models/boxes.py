@@ -52,7 +52,7 @@ class BoxModel(SingleNetwork):
     def look(self, pixels: Picture, enhanced: Picture | None = None) -> list[Sighting]:
         """A sighting for each box, and one without a box for what is too faint to be given one."""
         (picture,) = network_input(self.card.input, pixels, enhanced)
-        return sightings_of(*self.candidates(picture), self.card, *picture.shape[1::-1])
+        return sightings_of(*self.candidates(picture), self.card, pixels)
 
     def candidates(self, picture: Picture) -> tuple[Floats, Floats]:
         """Every box that the network proposes, as corners in the picture, and its class scores."""
@@ -82,13 +82,13 @@ class BoxModel(SingleNetwork):
 
 
 def sightings_of(
-    boxes: Floats, scores: Floats, card: DetectorCard, width: int, height: int
+    boxes: Floats, scores: Floats, card: DetectorCard, pixels: Picture
 ) -> list[Sighting]:
     finder, best = card.finder, scores.max(1)
 
     def seen(outline: Outline | None, scores: Floats, present: bool = True) -> Sighting:
         shares = np.r_[scores.max(), 1 - scores.max()] if finder.one_class else scores
-        return sighting(outline, np.log(shares + 1e-6), width, height, present)
+        return sighting(outline, np.log(shares + 1e-6), pixels, present)
 
     kept = strongest(boxes, best, finder.confidence, finder.overlap)
     if not kept:

@@ -41,7 +41,7 @@ class GaborModel(SingleNetwork):
         feed = {"pictures": planes[None], "texture": texture[None]}
         logits, odds = (output[0] for output in self._network.run(None, feed))
         height, width = pixels.shape[:2]
-        return [sighting(next(iter(trace(odds, width, height)), None), logits, width, height)]
+        return [sighting(next(iter(trace(odds, width, height)), None), logits, pixels)]
 
     def gabor_picture(self, pixels: Picture) -> Picture:
         """The strongest magnitude at each place, at the network's own size."""

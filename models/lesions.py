@@ -72,9 +72,9 @@ class LesionModel:
         planes = network_input(self.card.input, pixels, enhanced)
         odds, (height, width) = self._odds(pixels), pixels.shape[:2]
         if not (outlines := trace(odds, width, height)):
-            return [self._classify(planes, likeliest_place(odds, width, height), None)]
+            return [self._classify(planes, likeliest_place(odds, width, height))]
         outlines = self._with_fainter(outlines, pixels)[:MOST_LESIONS]
-        return [self._classify(planes, outline.box, outline) for outline in outlines]
+        return [self._classify(planes, o.box, o, o.share_on_edge(pixels)) for o in outlines]
 
     def _with_fainter(self, outlines: list[Outline], pixels: Picture) -> list[Outline]:
         """A dark lesion can blind the finder to a faint one, so it looks again beside it."""
@@ -119,7 +119,9 @@ class LesionModel:
             window[:] = cv2.resize(smooth * (255 / (smooth.max() + 1e-6)), window.shape[::-1])
         return heat
 
-    def _classify(self, planes: list[Picture], box: Region, outline: Outline | None) -> Sighting:
+    def _classify(
+        self, planes: list[Picture], box: Region, outline: Outline | None = None, cut: float = 0
+    ) -> Sighting:
         height, width = planes[0].shape[:2]
         passes = self.card.tiers[self.tier].passes
         regions = [surround(box, width, height, p.framing.margin, p.framing.least) for p in passes]
@@ -130,7 +132,6 @@ class LesionModel:
         features = answers[0][1]
         novelty = self._familiar.distance(features) if self._familiar else 0
         evidence = answers[-1][0][..., :-1]
-        cut = outline.share_on_edge(width, height) if outline else 0
         return Sighting(
             outline, logits[:-1], float(logits[-1]), features, novelty, evidence, regions[-1], cut
         )

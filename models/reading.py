@@ -13,8 +13,8 @@ from dermaflow.models.outlines import MOST_LESIONS, Outline
 
 LEAST_SIDE_PX = 48
 """A lesion that spans fewer pixels shows none of the structures that the model goes by."""
-MOST_CUT = 0.3
-"""A lesion with more of its outline on the frame's edge is too far out of view to be cleared."""
+MOST_CUT = 0.15
+"""A lesion with more of its outline on the field's edge is too far out of view to be cleared."""
 PRESENCE_ALONE = 3
 """The log-odds that make a lesion of what has no outline. Mottled skin often gets less."""
 
@@ -33,7 +33,7 @@ class Sighting:
     """Rows x columns x classes, over `region`."""
     region: Region
     cut: float = 0
-    """The share of its outline that is the frame's edge."""
+    """The share of its outline that is the edge of the frame, or of its ring."""
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """What the papers' models share: each is one network, with no second tier."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
@@ -46,17 +45,10 @@ class SingleNetwork:
 
 
 def sighting(
-    outline: Outline | None,
-    logits: NDArray[np.float32],
-    width: int,
-    height: int,
-    present: bool = True,
+    outline: Outline | None, logits: NDArray[np.float32], pixels: Picture, present: bool = True
 ) -> Sighting:
     """These networks give no features to judge novelty by, and no map of their evidence."""
-    cut = 0.0
-    if outline:
-        x0, y0, x1, y1 = outline.box
-        border = outline.points or ((x0, y0), (x1, y0), (x1, y1), (x0, y1))
-        cut = replace(outline, points=border).share_on_edge(width, height)
+    height, width = pixels.shape[:2]
+    cut = outline.share_on_edge(pixels) if outline else 0
     presence = np.inf if present else -np.inf
     return Sighting(outline, logits, presence, _NOTHING, 0, _NOTHING, (0, 0, width, height), cut)

@@ -1,18 +1,18 @@
 """What the quality gate measures. Nothing here depends on the frame's resolution."""
 
 from dataclasses import dataclass
-from functools import reduce
 from typing import Any
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from dermaflow.imaging.field import find_shadow
+
 Rgb = NDArray[np.uint8]
 
 VIEW_SIZE = (320, 256)
 _GLANCE = 64
-_BLACK = 32
 _CLIPPED = 245
 _MIDDLE_GREY = 128
 _OCTAVES = 4
@@ -47,8 +47,7 @@ class Measures:
 
 
 def measure(rgb: Rgb) -> Measures:
-    glance = cv2.resize(rgb, (_GLANCE, _GLANCE), interpolation=cv2.INTER_NEAREST)
-    shadow = _shadow(cv2.medianBlur(reduce(cv2.max, cv2.split(glance)), 3))
+    shadow = find_shadow(rgb, _GLANCE, _GLANCE)
     view = _shrink(_lit_part(rgb, shadow))
 
     red, green, blue = cv2.split(view)
@@ -96,15 +95,6 @@ def detail(view: Rgb) -> NDArray[np.float32]:
     middle = tiles[..., 1:-1, 1:-1].mean(axis=(2, 3))
     ranked = np.sort(tiles.reshape(_OCTAVES, 3, -1), axis=2)[..., [4, 8, 12, 15]]
     return np.concatenate([middle.ravel(), ranked.ravel()]).astype(np.float32)
-
-
-def _shadow(levels: NDArray[Any]) -> NDArray[np.bool_]:
-    """Black that touches the frame's edge. A black lesion has skin around it."""
-    ceiling = min(_BLACK, _percentile(levels, 98) / 5)  # Lower for dark skin.
-    black = np.ones(np.add(levels.shape, 2), np.uint8)
-    black[1:-1, 1:-1] = levels < ceiling
-    cv2.floodFill(black, None, (0, 0), 2)
-    return np.asarray(black[1:-1, 1:-1] == 2)
 
 
 def _lit_part(rgb: Rgb, shadow: NDArray[np.bool_]) -> Rgb:

@@ -8,6 +8,7 @@ from dermaflow.models.card import CLASSES, Card, Tier, model_folder
 from dermaflow.models.reading import conclude
 
 MOLE = (200, 150, 400, 300), "NV", 0.6
+SKIN = np.full((450, 600, 3), 180, np.uint8)
 
 
 def read(*candidates):
@@ -17,7 +18,7 @@ def read(*candidates):
     scores = [
         [score if name == label else 1e-3 for name in CLASSES] for _, label, score in candidates
     ]
-    return conclude(sightings_of(boxes, np.array(scores, np.float32), card, 600, 450), card, "live")
+    return conclude(sightings_of(boxes, np.array(scores, np.float32), card, SKIN), card, "live")
 
 
 @pytest.mark.parametrize(

@@ -103,6 +103,11 @@ def ringed(rgb: Rgb, radius: float, edge: float = 0.05) -> Rgb:
     return np.asarray(cv2.multiply(rgb, gain, scale=1 / 255))
 
 
+def flared(rgb: Rgb, level: float) -> Rgb:
+    """With its black lifted to `level`, as by stray light."""
+    return np.asarray(cv2.convertScaleAbs(rgb, None, 1 - level / 255, level))
+
+
 def inset(rgb: Rgb, rng: Rng) -> Rgb:
     """Smaller and off centre in a 16:9 frame, whose rest is mirrored skin, or flat, or black."""
     small = resized(rgb, round(HEIGHT * rng.uniform(0.45, 1)))[:HEIGHT, : HEIGHT * 16 // 9]
@@ -142,6 +147,7 @@ def through_a_camera(rgb: Rgb, rng: Rng) -> Rgb:
         rgb = scaled(rgb, rng.uniform(0.75, 1.15) * rng.uniform(0.88, 1.12, 3))
     if rng.random() < 0.25:
         rgb = ringed(rgb, rng.uniform(0.9, 1.5), rng.choice([0.01, 0.05, 0.2, 0.6]))
+        rgb = flared(rgb, max(0, rng.uniform(-40, 50)))
     if rng.random() < 0.05:
         rgb = stamped(rgb, rng)
     if rng.random() < 0.4:

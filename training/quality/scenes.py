@@ -83,7 +83,22 @@ def surface(rng: Rng) -> Rgb:
     return _dyed(rng, 1 + shade, colour)
 
 
-SCENES: tuple[Callable[[Rng], Rgb], ...] = (cloth, wood, text, clutter, static, speckle, surface)
+def glow(rng: Rng) -> Rgb:
+    """Flesh that is lit from within, such as a finger over the lens, or the back of an eye."""
+    shade = 1 + rng.uniform(0.03, 0.12) * _noise(rng, 200) + 0.01 * _noise(rng, 6)
+    for strength in rng.uniform(-0.35, 0.35, rng.integers(3)):
+        x, y = rng.uniform(0, (WIDTH, HEIGHT))
+        shade += strength * np.exp(-((np.hypot(_X - x, _Y - y) / _between(rng, 25, 120)) ** 2))
+    for _ in range(rng.integers(5)):
+        vessels = _noise(rng, _between(rng, 100, 400)) / _between(rng, 0.01, 0.04)
+        shade *= 1 - rng.uniform(0.05, 0.3) * np.exp(-np.minimum(vessels**2, 20))
+    green = rng.uniform(0.2, 0.5)
+    colour = rng.uniform(150, 255) * np.array([1, green, green * rng.uniform(0.3, 0.85)])
+    return _dyed(rng, shade, colour)
+
+
+Scene = Callable[[Rng], Rgb]
+SCENES: tuple[Scene, ...] = cloth, wood, text, clutter, static, speckle, surface, glow
 
 
 def _between(rng: Rng, low: float, high: float) -> float:

@@ -150,6 +150,15 @@ def test_a_small_faint_cancer_off_centre_is_seldom_taken_for_plain_skin(detect, 
     assert np.mean([finding.status == "no_lesion" for finding in findings]) < 0.08
 
 
+@pytest.mark.parametrize("border", [0, 60])
+def test_half_a_nevus_is_not_cleared(detect, data, border):
+    samples = read_dataset(data / "dermoscopy", print)
+    nevi = [s for s in samples if s.split == "val" and s.label == "NV" and s.outlined][::4]
+    halves = (load_picture(sample.path)[:, :300] for sample in nevi)
+    findings = [detect(np.pad(half, [(0,), (border,), (0,)])) for half in halves]
+    assert np.mean([finding.refer is False for finding in findings]) < 0.1
+
+
 def test_a_save_model_is_refused_white_light_and_other_renderings(model):
     save = Feed(Save, Save.Config(), "frames", EnhancedFrame)
     config = Detector.Config(model=model(input="save", rendering=save.config.rendering()))

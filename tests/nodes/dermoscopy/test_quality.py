@@ -68,6 +68,7 @@ UNFIT = {
     "table": (skimage.data.coffee(), gate.NOT_SKIN),
     "text": (np.dstack([skimage.data.page()] * 3), gate.NOT_SKIN),
     "histology": (skimage.data.immunohistochemistry(), gate.NOT_SKIN),
+    "retina": (skimage.data.retina(), gate.NOT_SKIN),
     "noise": (rng().integers(0, 256, LESION.shape, np.uint8), gate.NOT_SKIN),
 }
 
@@ -104,6 +105,11 @@ def test_a_frame_of_any_shape_and_shadow_gets_a_verdict(judge, width, height, ac
 def test_real_pictures_pass_at_any_resolution(rejected, real, data):
     assert rejected(real.values()) <= 0.03
     assert rejected(map(load_picture, find_files([data / "dermoscopy/originals"]))) == 0
+
+
+def test_a_ring_need_not_be_quite_black(rejected, real):
+    ringed = (effects.ringed(np.pad(rgb, [(0,), (100,), (0,)]), 1.05) for rgb in real.values())
+    assert rejected(effects.flared(rgb, 35) for rgb in ringed) <= 0.03
 
 
 def test_dark_skin_is_not_darkness(rejected, real, data):

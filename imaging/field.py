@@ -1,0 +1,41 @@
+"""Where the lit field of a frame ends: at a dermatoscope's ring, a black bar or a cover."""
+
+from functools import reduce
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+_BLACK = 32
+_MOST_FLARE = 64
+"""Stray light, or a video's limited range, can lift a ring from black to this level."""
+_NOISE = 8
+_EDGE_GRID = 128
+"""Cells along the frame's shorter side."""
+_NEAR_FRAME, _NEAR_SHADOW = 2, 6
+"""In cells. A shadow fades in, so an outline stops further short of it."""
+
+
+def find_shadow(rgb: NDArray[np.uint8], width: int, height: int) -> NDArray[np.bool_]:
+    """A grid of the black that touches the frame's edge. A black lesion has skin around it."""
+    glance = cv2.resize(rgb, (width, height), interpolation=cv2.INTER_NEAREST)
+    levels = cv2.medianBlur(reduce(cv2.max, cv2.split(glance)), 3)
+    skin = float(np.sort(levels, axis=None, kind="stable")[-1 - levels.size // 50])
+    ceiling = min(_BLACK, skin / 5)  # Lower for dark skin.
+    corners = int(levels[[0, 0, -1, -1], [0, -1, 0, -1]].max())
+    if corners < min(_MOST_FLARE, skin / 3):
+        ceiling = max(ceiling, corners + _NOISE)
+    black = np.ones((height + 2, width + 2), np.uint8)
+    black[1:-1, 1:-1] = levels < ceiling
+    cv2.floodFill(black, None, (0, 0), 2)
+    return np.asarray(black[1:-1, 1:-1] == 2)
+
+
+def find_edge(rgb: NDArray[np.uint8]) -> NDArray[np.bool_]:
+    """A grid over the frame, set at the edge of its lit field and beyond."""
+    scale = _EDGE_GRID / min(rgb.shape[:2])
+    rows, columns = (min(round(side * scale), 4 * _EDGE_GRID) for side in rgb.shape[:2])
+    lit = ~find_shadow(rgb, columns, rows)
+    edge = cv2.distanceTransform(lit.astype(np.uint8), cv2.DIST_L2, 3) <= _NEAR_SHADOW
+    edge[:_NEAR_FRAME] = edge[-_NEAR_FRAME:] = edge[:, :_NEAR_FRAME] = edge[:, -_NEAR_FRAME:] = True
+    return edge
