@@ -20,7 +20,8 @@ def find_shadow(rgb: NDArray[np.uint8], width: int, height: int) -> NDArray[np.b
     """A grid of the black that touches the frame's edge. A black lesion has skin around it."""
     glance = cv2.resize(rgb, (width, height), interpolation=cv2.INTER_NEAREST)
     levels = cv2.medianBlur(reduce(cv2.max, cv2.split(glance)), 3)
-    skin = float(np.sort(levels, axis=None, kind="stable")[-1 - levels.size // 50])
+    darker = cv2.calcHist([levels], [0], None, [256], [0, 256]).cumsum()
+    skin = int(np.searchsorted(darker, 0.98 * levels.size))
     ceiling = min(_BLACK, skin / 5)  # Lower for dark skin.
     corners = int(levels[[0, 0, -1, -1], [0, -1, 0, -1]].max())
     if corners < min(_MOST_FLARE, skin / 3):
@@ -35,7 +36,8 @@ def find_edge(rgb: NDArray[np.uint8]) -> NDArray[np.bool_]:
     """A grid over the frame, set at the edge of its lit field and beyond."""
     scale = _EDGE_GRID / min(rgb.shape[:2])
     rows, columns = (min(round(side * scale), 4 * _EDGE_GRID) for side in rgb.shape[:2])
-    lit = ~find_shadow(rgb, columns, rows)
-    edge = cv2.distanceTransform(lit.astype(np.uint8), cv2.DIST_L2, 3) <= _NEAR_SHADOW
+    edge = find_shadow(rgb, columns, rows)
+    if edge.any():
+        edge = cv2.distanceTransform((~edge).astype(np.uint8), cv2.DIST_L2, 3) <= _NEAR_SHADOW
     edge[:_NEAR_FRAME] = edge[-_NEAR_FRAME:] = edge[:, :_NEAR_FRAME] = edge[:, -_NEAR_FRAME:] = True
     return edge
