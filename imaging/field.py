@@ -1,6 +1,7 @@
 """Where the lit field of a frame ends: at a dermatoscope's ring, a black bar or a cover."""
 
-from functools import reduce
+from collections.abc import Sequence
+from functools import cached_property, reduce
 
 import cv2
 import numpy as np
@@ -32,12 +33,28 @@ def find_shadow(rgb: NDArray[np.uint8], width: int, height: int) -> NDArray[np.b
     return np.asarray(black[1:-1, 1:-1] == 2)
 
 
-def find_edge(rgb: NDArray[np.uint8]) -> NDArray[np.bool_]:
-    """A grid over the frame, set at the edge of its lit field and beyond."""
-    scale = _EDGE_GRID / min(rgb.shape[:2])
-    rows, columns = (min(round(side * scale), 4 * _EDGE_GRID) for side in rgb.shape[:2])
-    edge = find_shadow(rgb, columns, rows)
-    if edge.any():
-        edge = cv2.distanceTransform((~edge).astype(np.uint8), cv2.DIST_L2, 3) <= _NEAR_SHADOW
-    edge[:_NEAR_FRAME] = edge[-_NEAR_FRAME:] = edge[:, :_NEAR_FRAME] = edge[:, -_NEAR_FRAME:] = True
-    return edge
+class Field:
+    """One frame's. Its edge is found once, and only if a lesion is measured against it."""
+
+    def __init__(self, rgb: NDArray[np.uint8]) -> None:
+        self._rgb = rgb
+        self.height, self.width = rgb.shape[:2]
+
+    def share_on_edge(self, corners: Sequence[tuple[int, int]]) -> float:
+        """How much of a polygon's border is the edge of the frame or its ring, or lies beyond."""
+        grid = np.array(self._edge.shape[::-1])
+        cells = np.minimum(np.array(corners) * grid // (self.width, self.height), grid - 1)
+        drawn = np.zeros(self._edge.shape, np.uint8)
+        cv2.polylines(drawn, [cells.astype(np.int32)], True, (1,))
+        return float(self._edge[drawn > 0].mean())
+
+    @cached_property
+    def _edge(self) -> NDArray[np.bool_]:
+        scale = _EDGE_GRID / min(self.width, self.height)
+        grid = (min(round(side * scale), 4 * _EDGE_GRID) for side in (self.width, self.height))
+        edge = find_shadow(self._rgb, *grid)
+        if edge.any():
+            edge = cv2.distanceTransform((~edge).astype(np.uint8), cv2.DIST_L2, 3) <= _NEAR_SHADOW
+        edge[:_NEAR_FRAME] = edge[-_NEAR_FRAME:] = True
+        edge[:, :_NEAR_FRAME] = edge[:, -_NEAR_FRAME:] = True
+        return edge

@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from dermaflow.imaging.field import Field
 from dermaflow.models.card import BENIGN, CANCERS, BoxNetwork, DetectorCard
 from dermaflow.models.framing import Picture, network_input
 from dermaflow.models.outlines import MOST_LESIONS, Outline
@@ -84,11 +85,11 @@ class BoxModel(SingleNetwork):
 def sightings_of(
     boxes: Floats, scores: Floats, card: DetectorCard, pixels: Picture
 ) -> list[Sighting]:
-    finder, best = card.finder, scores.max(1)
+    finder, best, field = card.finder, scores.max(1), Field(pixels)
 
     def seen(outline: Outline | None, scores: Floats, present: bool = True) -> Sighting:
         shares = np.r_[scores.max(), 1 - scores.max()] if finder.one_class else scores
-        return sighting(outline, np.log(shares + 1e-6), pixels, present)
+        return sighting(outline, np.log(shares + 1e-6), field, present)
 
     kept = strongest(boxes, best, finder.confidence, finder.overlap)
     if not kept:

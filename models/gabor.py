@@ -5,6 +5,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dermaflow.imaging import gabor, glcm
+from dermaflow.imaging.field import Field
 from dermaflow.models.card import GaborCard
 from dermaflow.models.framing import Picture, resize
 from dermaflow.models.outlines import trace
@@ -41,7 +42,7 @@ class GaborModel(SingleNetwork):
         feed = {"pictures": planes[None], "texture": texture[None]}
         logits, odds = (output[0] for output in self._network.run(None, feed))
         height, width = pixels.shape[:2]
-        return [sighting(next(iter(trace(odds, width, height)), None), logits, pixels)]
+        return [sighting(next(iter(trace(odds, width, height)), None), logits, Field(pixels))]
 
     def gabor_picture(self, pixels: Picture) -> Picture:
         """The strongest magnitude at each place, at the network's own size."""

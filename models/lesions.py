@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from dermaflow.imaging.field import Field
 from dermaflow.models.card import MALIGNANT, SHIPPED, Card, Pass, TierName
 from dermaflow.models.framing import Picture, Region, crop, network_input, resize, surround
 from dermaflow.models.novelty import Familiar
@@ -74,7 +75,8 @@ class LesionModel:
         if not (outlines := trace(odds, width, height)):
             return [self._classify(planes, likeliest_place(odds, width, height))]
         outlines = self._with_fainter(outlines, pixels)[:MOST_LESIONS]
-        return [self._classify(planes, o.box, o, o.share_on_edge(pixels)) for o in outlines]
+        field = Field(pixels)
+        return [self._classify(planes, o.box, o, o.share_on_edge(field)) for o in outlines]
 
     def _with_fainter(self, outlines: list[Outline], pixels: Picture) -> list[Outline]:
         """A dark lesion can blind the finder to a faint one, so it looks again beside it."""

@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from dermaflow.imaging.field import find_edge
-from dermaflow.models.framing import Picture, Region
+from dermaflow.imaging.field import Field
+from dermaflow.models.framing import Region
 
 Box = tuple[int, int, int, int]
 
@@ -40,15 +40,10 @@ class Outline:
         starts, ends = np.maximum(self.box, other.box)[:2], np.minimum(self.box, other.box)[2:]
         return bool((starts < ends).all())
 
-    def share_on_edge(self, pixels: Picture) -> float:
+    def share_on_edge(self, field: Field) -> float:
         """How much of it is the edge of the frame or its ring, and not the lesion's own border."""
         x0, y0, x1, y1 = self.box
-        corners = np.array(self.points or ((x0, y0), (x1, y0), (x1, y1), (x0, y1)))
-        edge = find_edge(pixels)
-        grid = np.array(edge.shape[::-1])
-        cells = np.minimum(corners * grid // pixels.shape[1::-1], grid - 1).astype(np.int32)
-        drawn = cv2.polylines(np.zeros(edge.shape, np.uint8), [cells], True, (1,))
-        return float(edge[drawn > 0].mean())
+        return field.share_on_edge(self.points or ((x0, y0), (x1, y0), (x1, y1), (x0, y1)))
 
 
 def trace(odds: NDArray[np.float32], width: int, height: int) -> list[Outline]:

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from dermaflow.imaging.field import Field
 from dermaflow.models.card import Card, TierName
 from dermaflow.models.framing import Picture
 from dermaflow.models.outlines import Outline
@@ -45,10 +46,10 @@ class SingleNetwork:
 
 
 def sighting(
-    outline: Outline | None, logits: NDArray[np.float32], pixels: Picture, present: bool = True
+    outline: Outline | None, logits: NDArray[np.float32], field: Field, present: bool = True
 ) -> Sighting:
     """These networks give no features to judge novelty by, and no map of their evidence."""
-    height, width = pixels.shape[:2]
-    cut = outline.share_on_edge(pixels) if outline else 0
+    frame = 0, 0, field.width, field.height
+    cut = outline.share_on_edge(field) if outline else 0
     presence = np.inf if present else -np.inf
-    return Sighting(outline, logits, presence, _NOTHING, 0, _NOTHING, (0, 0, width, height), cut)
+    return Sighting(outline, logits, presence, _NOTHING, 0, _NOTHING, frame, cut)

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from dermaflow.imaging.field import Field
 from dermaflow.models.card import CANCERS, CLASSES, Card, Finder, Novelty, Pass, Tier
 from dermaflow.models.outlines import MOST_LESIONS, Outline
 from dermaflow.models.reading import Sighting, conclude
@@ -48,10 +49,11 @@ def test_a_lesion_that_is_partly_out_of_view_can_be_referred_but_not_cleared():
 
 def test_the_share_of_an_outline_on_the_edge_of_the_frame():
     square = Outline((0, 100, 200, 300), ((0, 100), (200, 100), (200, 300), (0, 300)), 1)
-    skin = np.full((450, 600, 3), 180, np.uint8)
-    assert square.share_on_edge(skin) == pytest.approx(0.25, abs=0.02)
+    skin = Field(np.full((450, 600, 3), 180, np.uint8))
+    # Each side is 57 cells long, and the edge, two cells deep, takes in the ends of its neighbours.
+    assert square.share_on_edge(skin) == (57 + 3) / (4 * 57)
     assert square.moved(50, 0).share_on_edge(skin) == 0
-    assert square.moved(399, 149).share_on_edge(skin) == pytest.approx(0.5, abs=0.02)
+    assert square.moved(399, 149).share_on_edge(skin) == (2 * 57 + 3) / (4 * 57)
 
 
 @pytest.mark.parametrize("black", [0, 16, 45])
@@ -60,8 +62,8 @@ def test_a_dark_border_is_an_edge_but_a_black_lesion_is_not(black):
     frame[:, 100:700] = 180
     frame[150:350, 300:500] = black
     mole = Outline((300, 150, 500, 350), (), 1)
-    assert mole.share_on_edge(frame) == 0
-    assert mole.moved(200, 0).share_on_edge(frame) == pytest.approx(0.3, abs=0.02)
+    assert mole.share_on_edge(Field(frame)) == 0
+    assert mole.moved(200, 0).share_on_edge(Field(frame)) == pytest.approx(0.3, abs=0.02)
 
 
 def test_the_most_suspicious_lesion_speaks_for_the_frame():
